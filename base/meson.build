@@ -1,0 +1,1 @@
+sources += files('arena.c', 'file.c', 'hash.c', 'host.c', 'status.c')

@@ -1,0 +1,2 @@
+subdir('files')
+subdir('gpu')

@@ -1,0 +1,3 @@
+subdir('basic')
+subdir('scan')
+subdir('conv')

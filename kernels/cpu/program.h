@@ -1,0 +1,42 @@
+/* An expr made ready for the CPU. It lies in a launch's parameters and runs with vector
+ * instructions over results that are still in L1. */
+#pragma once
+
+#include "kernels/cpu/isa.h"
+#include "kernels/solver.h"
+
+typedef struct fg_cpu_program fg_cpu_program;
+
+/* A block of the problem's space: `rows` lines of `count` elements. The block starts at `at`, its
+ * lines run along `axis` and follow one another along `row_axis`. */
+typedef struct fg_cpu_block {
+    int64_t at[FG_MAX_RANK];
+    int axis, row_axis;
+    int64_t count, rows;
+    const void *anchors;      /* f32, i32 or i64, as FG_ANCHOR's type; NULL if it has none */
+    const int64_t *positions; /* FG_POSITION's values, or NULL */
+    void *values;  /* NULL, or receives the last instruction's value as f32, i32 or i64 */
+    int64_t pitch; /* elements from line to line in those three arrays */
+} fg_cpu_block;
+
+struct fg_cpu_program {
+    /* Loads, computes and stores the block. Any thread may call it; it needs no scratch. */
+    void (*run)(const fg_cpu_program *program, const fg_cpu_block *block);
+    int rank;
+    void *pointers[FG_MAX_SLOTS];
+    int64_t strides[FG_MAX_SLOTS][FG_MAX_RANK];
+    fg_expr expr;
+};
+
+/* Fills `program`, which lies inside the launch's parameters, for problem->before or
+ * problem->after. Every slot's pointer and strides are set, so kernels can find their operands
+ * there too. buffers[i] stands for slot i; NULL means the slots themselves. */
+void fg_cpu_program_bind(fg_recipe *recipe, fg_launch *launch, const fg_target *target,
+                         const fg_problem *problem, const fg_expr *expr, const fg_buffer *buffers,
+                         fg_cpu_program *program);
+
+/* Packed arrays of any float type to and from f32, with vector instructions. */
+typedef void fg_cpu_widen(fg_dtype dtype, const void *from, float *to, int64_t count);
+typedef void fg_cpu_narrow(fg_dtype dtype, const float *from, void *to, int64_t count);
+FG_DECLARE_KERNEL(fg_cpu_widen, fg_widen);
+FG_DECLARE_KERNEL(fg_cpu_narrow, fg_narrow);

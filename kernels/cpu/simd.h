@@ -1,0 +1,71 @@
+/* One vector vocabulary for kernels that are compiled once for each instruction set.
+ *
+ * The build compiles every file in `cpu_kernel_sources` with FG_ISA set to portable, avx2 and
+ * avx512 in turn. FG_NAME(x) gives x_avx2 and so on, which keeps the copies apart. */
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+#include "kernels/cpu/isa.h"
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
+#define FG_PASTE_(name, isa) name##_##isa
+#define FG_PASTE(name, isa) FG_PASTE_(name, isa)
+#define FG_NAME(name) FG_PASTE(name, FG_ISA)
+#define FG_INLINE static inline __attribute__((always_inline))
+
+#if defined(__AVX512F__)
+#define FG_LANES 16
+#elif defined(__AVX2__)
+#define FG_LANES 8
+#else
+#define FG_LANES 4
+#endif
+
+typedef float fg_floats __attribute__((vector_size(4 * FG_LANES)));
+typedef int32_t fg_ints __attribute__((vector_size(4 * FG_LANES)));
+
+FG_INLINE fg_floats fg_load(const float *from)
+{
+    fg_floats value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+FG_INLINE void fg_store(float *to, fg_floats value) { memcpy(to, &value, sizeof value); }
+
+FG_INLINE fg_floats fg_splat(float value) { return value - (fg_floats){0}; }
+
+/* `mask` is a comparison's result: all ones or all zeros in each lane. */
+FG_INLINE fg_floats fg_select(fg_ints mask, fg_floats yes, fg_floats no)
+{
+    return (fg_floats)(((fg_ints)yes & mask) | ((fg_ints)no & ~mask));
+}
+
+FG_INLINE fg_floats fg_fma(fg_floats a, fg_floats b, fg_floats c)
+{
+#if FG_LANES == 16
+    return _mm512_fmadd_ps(a, b, c);
+#elif FG_LANES == 8
+    return _mm256_fmadd_ps(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+/* A NaN in `value` passes through; the limits are never NaN. */
+FG_INLINE fg_floats fg_clamp(fg_floats value, fg_floats low, fg_floats high)
+{
+#if FG_LANES == 16
+    return _mm512_min_ps(high, _mm512_max_ps(low, value));
+#elif FG_LANES == 8
+    return _mm256_min_ps(high, _mm256_max_ps(low, value));
+#else
+    value = fg_select(low > value, low, value);
+    return fg_select(high < value, high, value);
+#endif
+}

@@ -1,0 +1,15 @@
+// AMD's bodies for what common.h needs from a vendor.
+#pragma once
+
+#include "kernels/gpu/device/portable.h"
+
+FG_DEVICE f32 from_f16(f16 x) { return f32(bit_cast<_Float16>(x)); }
+FG_DEVICE f16 to_f16(f32 x) { return bit_cast<f16>(_Float16(x)); }
+
+FG_DEVICE u32 shuffle_word(u32 word, int lane)
+{
+    return u32(__builtin_amdgcn_ds_bpermute(lane * 4, int(word)));
+}
+
+// Launches on an AMD stream do not overlap.
+FG_DEVICE void wait_for_earlier_launch() {}

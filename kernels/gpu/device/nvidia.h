@@ -1,0 +1,52 @@
+// NVIDIA's bodies for what common.h needs from a vendor.
+#pragma once
+
+FG_DEVICE f32 from_f16(f16 x)
+{
+    f32 result;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(x.bits));
+    return result;
+}
+
+FG_DEVICE f16 to_f16(f32 x)
+{
+    f16 result;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(x));
+    return result;
+}
+
+#if FG_GENERATION >= 80
+FG_DEVICE bf16 to_bf16(f32 x)
+{
+    bf16 result;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(x));
+    return result;
+}
+
+// NaN passes through.
+FG_DEVICE f32 maximum(f32 a, f32 b)
+{
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+
+FG_DEVICE f32 minimum(f32 a, f32 b)
+{
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+#else
+#include "kernels/gpu/device/portable.h"
+#endif
+
+FG_DEVICE u32 shuffle_word(u32 word, int lane) { return __shfl_sync(0xffffffff, word, lane); }
+
+// Holds the thread until the launch before this one has ended and its writes are visible, and lets
+// the launch after this one begin to start.
+FG_DEVICE void wait_for_earlier_launch()
+{
+#if FG_GENERATION >= 90
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}

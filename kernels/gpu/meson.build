@@ -1,0 +1,12 @@
+sources += files('launch.c', 'print.c')
+gpu_kernel_sources += files('device/amd.h', 'device/arguments.h', 'device/common.h',
+  'device/expression.h', 'device/nvidia.h', 'device/portable.h')
+subdir('basic')
+subdir('scan')
+subdir('direct')
+subdir('gemm')
+subdir('grouped')
+subdir('winograd')
+
+sources += custom_target('source_files', input: gpu_kernel_sources, output: 'source_files.c',
+  command: [python, files('embed.py'), '@OUTPUT@', meson.project_source_root(), '@INPUT@'])

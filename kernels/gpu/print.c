@@ -1,0 +1,135 @@
+#include "kernels/gpu/print.h"
+
+#include <string.h>
+
+static void print_slot(const fg_problem *problem, int slot, fg_text *text)
+{
+    const fg_operand *operand = &problem->slots[slot];
+    unsigned moving_axes = 0;
+    int unit_axis = -1;
+    for (int axis = 0; axis < problem->rank; axis++) {
+        moving_axes |= (unsigned)(operand->strides[axis] != 0) << axis;
+        if (operand->strides[axis] == 1)
+            unit_axis = axis;
+    }
+    int pack = unit_axis < 0 ? 1 : operand->alignment / (int)fg_dtype_size(operand->dtype);
+    for (int axis = 0; axis < problem->rank; axis++)
+        while (axis != unit_axis && pack > 1 && operand->strides[axis] % pack)
+            pack /= 2;
+    fg_text_add(text,
+                "template <> struct Slot<%d> {\n"
+                "    typedef %s Type;\n"
+                "    static constexpr unsigned moving_axes = 0x%x;\n"
+                "    static constexpr int unit_axis = %d, pack = %d;\n"
+                "};\n",
+                slot, fg_dtype_name(operand->dtype), moving_axes, unit_axis, pack ? pack : 1);
+}
+
+static void print_constant(const fg_instruction *instruction, fg_text *text)
+{
+    if (!fg_is_float(instruction->type)) {
+        fg_text_add(text, "%lldll", (long long)instruction->number);
+        return;
+    }
+    float number = (float)instruction->number;
+    uint32_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    fg_text_add(text, "bit_cast<f32>(0x%08xu)", bits);
+}
+
+/* Unsigned arithmetic wraps without being undefined, and the cast to the type keeps its bits. */
+static void print_integer_arithmetic(const fg_instruction *instruction, fg_text *text)
+{
+    const char *type = fg_dtype_name(instruction->type);
+    const char *word = instruction->type == FG_I64 ? "u64" : "u32";
+    int a = instruction->operands[0];
+    if (instruction->opcode == FG_ABS)
+        fg_text_add(text, "v%d >= 0 ? v%d : ", a, a);
+    if (fg_opcode_arity(instruction->opcode) == 1)
+        fg_text_add(text, "%s(-%s(v%d))", type, word, a);
+    else
+        fg_text_add(text, "%s(%s(v%d) %c %s(v%d))", type, word, a,
+                    "+-*"[instruction->opcode - FG_ADD], word, instruction -> operands[1]);
+}
+
+static void print_value(const fg_instruction *instruction, fg_text *text)
+{
+    /* a, b and c, in capitals, stand for the operands. */
+    static const char *const forms[] = {[FG_ANCHOR] = "anchor",
+                                        [FG_POSITION] = "position",
+                                        [FG_ADD] = "A + B",
+                                        [FG_SUB] = "A - B",
+                                        [FG_MUL] = "A * B",
+                                        [FG_MAX] = "maximum(A, B)",
+                                        [FG_MIN] = "minimum(A, B)",
+                                        [FG_NEG] = "-A",
+                                        [FG_ABS] = "fabsf(A)",
+                                        [FG_DIV] = "A / B",
+                                        [FG_SELECT] = "A > 0 ? B : C",
+                                        [FG_FMA] = "fmaf(A, B, C)",
+                                        [FG_SQRT] = "sqrtf(A)",
+                                        [FG_EXP] = "expf(A)",
+                                        [FG_EXPM1] = "expm1f(A)",
+                                        [FG_LOG] = "logf(A)",
+                                        [FG_LOG1P] = "log1pf(A)",
+                                        [FG_TANH] = "tanhf(A)",
+                                        [FG_ERF] = "erff(A)",
+                                        [FG_POW] = "powf(A, B)"};
+    fg_opcode opcode = instruction->opcode;
+    bool wraps = (opcode >= FG_ADD && opcode <= FG_MUL) || opcode == FG_NEG || opcode == FG_ABS;
+    if (opcode == FG_LOAD) {
+        fg_text_add(text, "widen(slot<%d>(values)[i])", instruction->slot);
+    } else if (opcode == FG_CONSTANT) {
+        print_constant(instruction, text);
+    } else if (opcode == FG_CAST) {
+        fg_text_add(text, "cast<%s>(v%d)", fg_dtype_name(instruction->type),
+                    instruction->operands[0]);
+    } else if (wraps && !fg_is_float(instruction->type)) {
+        print_integer_arithmetic(instruction, text);
+    } else {
+        for (const char *form = forms[opcode]; *form; form++) {
+            if (*form >= 'A' && *form <= 'C')
+                fg_text_add(text, "v%d", instruction->operands[*form - 'A']);
+            else
+                fg_text_add_bytes(text, form, 1);
+        }
+    }
+}
+
+static void print_expr(const char *name, const fg_expr *expr, fg_text *text)
+{
+    unsigned stores = fg_expr_slots(expr, FG_STORE);
+    fg_text_add(
+        text,
+        "struct %s {\n"
+        "    static constexpr unsigned loads = 0x%x, stores = 0x%x;\n"
+        "    static constexpr bool uses_position = %d;\n"
+        "    template <class Held, class Anchor>\n"
+        "    static FG_DEVICE auto apply(Held &values, int i, Anchor anchor, i64 position)\n"
+        "    {\n",
+        name, fg_expr_slots(expr, FG_LOAD), stores, fg_expr_uses(expr, FG_POSITION));
+    for (int i = 0; i < expr->count; i++) {
+        const fg_instruction *instruction = &expr->code[i];
+        const char *type = fg_dtype_name(instruction->type);
+        if (instruction->opcode == FG_STORE) {
+            fg_text_add(text, "        slot<%d>(values)[i] = narrow<%s>(v%d);\n", instruction->slot,
+                        type, instruction->operands[0]);
+            continue;
+        }
+        fg_text_add(text, "        const Wide<%s> v%d = ", type, i);
+        print_value(instruction, text);
+        fg_text_add(text, ";\n");
+    }
+    if (!stores)
+        fg_text_add(text, "        return v%d;\n", expr->count - 1);
+    fg_text_add(text, "    }\n};\n");
+}
+
+void fg_print_problem(const fg_problem *problem, fg_text *text)
+{
+    for (int slot = 0; slot < problem->slot_count; slot++)
+        print_slot(problem, slot, text);
+    if (problem->before.count)
+        print_expr("Before", &problem->before, text);
+    print_expr("After", &problem->after, text);
+}

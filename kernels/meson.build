@@ -1,0 +1,15 @@
+sources += files('problem.c', 'recipe.c', 'registry.c')
+subdir('cpu')
+subdir('gpu')
+
+instruction_sets = {'portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  avx2_flags = ['-mavx2', '-mfma', '-mf16c']
+  avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+  instruction_sets += {'avx2': avx2_flags, 'avx512': avx512_flags}
+endif
+foreach isa, flags : instruction_sets
+  kernel_libraries += static_library('kernels_' + isa, cpu_kernel_sources,
+    c_args: flags + ['-DFG_ISA=' + isa], include_directories: headers,
+    gnu_symbol_visibility: 'hidden', pic: true)
+endforeach

@@ -1,0 +1,219 @@
+#include "kernels/problem.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/integer.h"
+
+int fg_problem_result(const fg_problem *problem)
+{
+    return __builtin_ctz(fg_expr_slots(&problem->after, FG_STORE));
+}
+
+int64_t fg_problem_count(const fg_problem *problem)
+{
+    return fg_product(problem->shape, problem->rank);
+}
+
+static bool has_axis(const fg_problem *problem)
+{
+    return problem->anchor == FG_ANCHOR_SCAN || problem->anchor == FG_ANCHOR_SOFTMAX;
+}
+
+/* Keeps the `count` axes listed in `order`, in that order. */
+static void choose_axes(fg_problem *problem, const int *order, int count)
+{
+    int64_t shape[FG_MAX_RANK] = {0};
+    int axis = 0;
+    for (int i = 0; i < count; i++) {
+        shape[i] = problem->shape[order[i]];
+        if (has_axis(problem) && order[i] == problem->axis)
+            axis = i;
+    }
+    for (int slot = 0; slot < problem->slot_count; slot++) {
+        int64_t strides[FG_MAX_RANK] = {0};
+        for (int i = 0; i < count; i++)
+            strides[i] = problem->slots[slot].strides[order[i]];
+        memcpy(problem->slots[slot].strides, strides, sizeof strides);
+    }
+    memcpy(problem->shape, shape, sizeof shape);
+    problem->rank = count;
+    problem->axis = axis;
+}
+
+static void sort_axes(fg_problem *problem)
+{
+    const int64_t *strides = problem->slots[fg_problem_result(problem)].strides;
+    int order[FG_MAX_RANK] = {0}, count = 0;
+    for (int axis = 0; axis < problem->rank; axis++) {
+        if (problem->shape[axis] == 1 && !(has_axis(problem) && axis == problem->axis))
+            continue;
+        int place = count++;
+        for (; place > 0 && strides[order[place - 1]] < strides[axis]; place--)
+            order[place] = order[place - 1];
+        order[place] = axis;
+    }
+    choose_axes(problem, order, count ? count : 1);
+    if (!count)
+        problem->shape[0] = 1;
+}
+
+bool fg_problem_merge_axes(fg_problem *problem, unsigned slots, int outer, int inner)
+{
+    if (problem->shape[outer] == 1)
+        return true;
+    bool replaces = problem->shape[inner] == 1;
+    for (int slot = 0; slot < problem->slot_count && !replaces; slot++) {
+        const int64_t *strides = problem->slots[slot].strides;
+        if (slots >> slot & 1 && strides[outer] != strides[inner] * problem->shape[inner])
+            return false;
+    }
+    for (int slot = 0; slot < problem->slot_count; slot++) {
+        int64_t *strides = problem->slots[slot].strides;
+        if (!(slots >> slot & 1))
+            continue;
+        if (replaces)
+            strides[inner] = strides[outer];
+        strides[outer] = 0;
+    }
+    problem->shape[inner] *= problem->shape[outer];
+    problem->shape[outer] = 1;
+    return true;
+}
+
+void fg_problem_simplify(fg_problem *problem)
+{
+    sort_axes(problem);
+    for (int axis = 1; axis < problem->rank; axis++)
+        if (!has_axis(problem) || (problem->axis != axis && problem->axis != axis - 1))
+            fg_problem_merge_axes(problem, ~0u, axis - 1, axis);
+    sort_axes(problem);
+}
+
+void fg_problem_copy(fg_problem *problem, int rank, const int64_t *shape, const fg_operand *from,
+                     const fg_operand *to, bool wide)
+{
+    memset(problem, 0, sizeof *problem);
+    problem->rank = rank;
+    memcpy(problem->shape, shape, (size_t)rank * sizeof *shape);
+    problem->wide = wide;
+    problem->slot_count = 2;
+    for (int slot = 0; slot < 2; slot++) {
+        const fg_operand *given = slot ? to : from;
+        fg_operand *operand = &problem->slots[slot];
+        operand->dtype = given->dtype;
+        operand->alignment = given->alignment;
+        for (int axis = 0; axis < rank; axis++)
+            operand->strides[axis] = shape[axis] > 1 ? given->strides[axis] : 0;
+    }
+    int value = fg_expr_add(&problem->after, (fg_instruction){FG_LOAD, from->dtype});
+    fg_expr_add(&problem->after, (fg_instruction){FG_STORE, to->dtype, {value}, .slot = 1});
+    fg_problem_simplify(problem);
+}
+
+double fg_problem_operations(const fg_problem *problem)
+{
+    double count = (double)fg_problem_count(problem);
+    if (problem->anchor == FG_ANCHOR_CONV)
+        return 2 * count * (double)problem->conv.channels *
+               (double)fg_product(problem->conv.window.kernel, FG_SPATIAL);
+    if (problem->anchor == FG_ANCHOR_POOL)
+        return count * (double)fg_product(problem->pool.window.kernel, FG_SPATIAL);
+    return count;
+}
+
+static double slot_elements(const fg_problem *problem, int slot)
+{
+    const fg_conv *conv = &problem->conv;
+    if (problem->anchor == FG_ANCHOR_CONV && slot == FG_SLOT_X)
+        return (double)(conv->batch * conv->groups * conv->channels) *
+               (double)fg_product(conv->window.input, FG_SPATIAL);
+    if (problem->anchor == FG_ANCHOR_CONV && slot == FG_SLOT_W)
+        return (double)(conv->groups * conv->filters * conv->channels) *
+               (double)fg_product(conv->window.kernel, FG_SPATIAL);
+    if (problem->anchor == FG_ANCHOR_POOL && slot == FG_SLOT_X)
+        return (double)fg_product(problem->shape, FG_AXIS_D) *
+               (double)fg_product(problem->pool.window.input, FG_SPATIAL);
+    double count = 1;
+    for (int axis = 0; axis < problem->rank; axis++)
+        if (problem->slots[slot].strides[axis])
+            count *= (double)problem->shape[axis];
+    return count;
+}
+
+double fg_problem_bytes(const fg_problem *problem)
+{
+    double bytes = 0;
+    for (int slot = 0; slot < problem->slot_count; slot++)
+        bytes += slot_elements(problem, slot) * (double)fg_dtype_size(problem->slots[slot].dtype);
+    return bytes;
+}
+
+/* If `*at` is `opcode` with one operand whose opcode is `other`, moves `*at` to the remaining
+ * operand and gives that instruction. */
+static const fg_instruction *peel(const fg_expr *expr, int *at, fg_opcode opcode, fg_opcode other)
+{
+    const fg_instruction *instruction = &expr->code[*at];
+    for (int side = 0; side < 2 && instruction->opcode == opcode; side++) {
+        const fg_instruction *operand = &expr->code[instruction->operands[side]];
+        if (operand->opcode == other) {
+            *at = instruction->operands[!side];
+            return operand;
+        }
+    }
+    return NULL;
+}
+
+static bool is_per_channel(const fg_problem *problem, const fg_instruction *load)
+{
+    if (load->opcode != FG_LOAD || load->type != FG_F32)
+        return false;
+    const int64_t *strides = problem->slots[load->slot].strides;
+    for (int axis = 0; axis < problem->rank; axis++)
+        if (strides[axis] > (axis == FG_AXIS_C))
+            return false;
+    return true;
+}
+
+/* Matches anchor, anchor + shift, anchor * scale or anchor * scale + shift. */
+static bool match_affine(const fg_problem *problem, int at, fg_simple_epilogue *epilogue)
+{
+    const fg_expr *expr = &problem->after;
+    const fg_instruction *top = &expr->code[at], *scale = NULL, *shift = NULL;
+    if (top->opcode == FG_FMA) {
+        at = top->operands[0];
+        scale = &expr->code[top->operands[1]];
+        shift = &expr->code[top->operands[2]];
+    } else {
+        shift = peel(expr, &at, FG_ADD, FG_LOAD);
+        scale = peel(expr, &at, FG_MUL, FG_LOAD);
+    }
+    epilogue->scale = scale ? scale->slot : -1;
+    epilogue->shift = shift ? shift->slot : -1;
+    return expr->code[at].opcode == FG_ANCHOR && expr->code[at].type == FG_F32 &&
+           (!scale || is_per_channel(problem, scale)) && (!shift || is_per_channel(problem, shift));
+}
+
+bool fg_problem_simple_epilogue(const fg_problem *problem, fg_simple_epilogue *epilogue)
+{
+    const fg_expr *expr = &problem->after;
+    const fg_instruction *store = &expr->code[expr->count - 1];
+    if (store->opcode != FG_STORE || fg_expr_slots(expr, FG_STORE) != 1u << store->slot)
+        return false;
+    int at = store->operands[0];
+    const fg_instruction *high = peel(expr, &at, FG_MIN, FG_CONSTANT);
+    const fg_instruction *low = peel(expr, &at, FG_MAX, FG_CONSTANT);
+    *epilogue = (fg_simple_epilogue){.residual = -1,
+                                     .result = store->slot,
+                                     .low = low ? (float)low->number : -INFINITY,
+                                     .high = high ? (float)high->number : INFINITY};
+    if (isnan(epilogue->low) || isnan(epilogue->high))
+        return false;
+    if (match_affine(problem, at, epilogue))
+        return true;
+    const fg_instruction *residual = peel(expr, &at, FG_ADD, FG_LOAD);
+    if (!residual)
+        return false;
+    epilogue->residual = residual->slot;
+    return match_affine(problem, at, epilogue);
+}

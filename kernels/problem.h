@@ -1,0 +1,121 @@
+/* What a solver is asked to compute: one anchor, with elementwise programs before and after it.
+ * A problem holds no names or pointers and is zeroed before it is filled, so it hashes as bytes.
+ * Its space is never empty, and nothing that it writes overlaps anything else. */
+#pragma once
+
+#include "ops/graph.h"
+
+typedef enum fg_anchor {
+    FG_ANCHOR_MAP, /* no anchor: `after` alone, at every element of the space */
+    FG_ANCHOR_CONV,
+    FG_ANCHOR_POOL,
+    FG_ANCHOR_SOFTMAX,
+    FG_ANCHOR_SCAN
+} fg_anchor;
+
+/* Slots of the anchor's own operands: x for conv, pool and softmax, and w for conv. */
+enum { FG_SLOT_X = 0, FG_SLOT_W = 1, FG_MAX_SLOTS = 16 };
+
+/* The axes of every convolution's and pooling's space and operands, whatever the graph's rank. */
+enum { FG_AXIS_N, FG_AXIS_C, FG_AXIS_D, FG_AXIS_H, FG_AXIS_W, FG_CONV_RANK };
+
+/* A tensor that an expr loads or stores has strides over the problem's space, 0 where it is
+ * broadcast. On an axis of size 1 every stride is 0. */
+typedef struct fg_operand {
+    fg_dtype dtype;
+    int alignment; /* of its first element on a GPU, in bytes, at most 16 */
+    bool constant; /* known when the plan is built, so it can be packed once */
+    int64_t strides[FG_MAX_RANK];
+} fg_operand;
+
+/* Every convolution is posed as a forward one, with sizes already divided by the group count:
+ *
+ *   result[n][g * filters + k][o] = sum over c < channels and taps t of
+ *       X[g * x_group_stride + offset of (n, c, o * stride + t * dilation - pad)] *
+ *       W[g * w_group_stride + offset of (k, c, t)]
+ *
+ * where X is zero outside window.input. Backward-data arrives with its filter mirrored (negative
+ * strides) and transposed, as one problem for each phase of its stride, so `pad` may be negative
+ * and results may be strided. Backward-weights arrives with batch and channels exchanged and dy as
+ * its filter: a very long sum for few results. linear is a 1x1 convolution. `pad_end` means
+ * nothing here. No size is 0. X is f32, f16, bf16, i8 or u8. W has X's type or, for a float X, f32;
+ * for an integer X it is i8. FG_ANCHOR is the sum, in f32 or i32. */
+typedef struct fg_conv {
+    fg_direction direction; /* where the problem came from: a hint, not part of its meaning */
+    int64_t batch, groups, channels, filters;
+    int64_t x_group_stride, w_group_stride;
+    fg_window window;
+} fg_conv;
+
+/* X may be of any type for a maximum and is a float for a mean. A window with no element of X gives
+ * -inf (or the integer type's least value) or 0 / count. NaN wins a maximum. A mean divides by the
+ * number of taps inside X or, under count_pad, inside X with `pad` and `pad_end`. */
+typedef struct fg_pool {
+    fg_reduction reduction; /* FG_MAXIMUM or FG_MEAN */
+    bool count_pad;
+    fg_window window;
+} fg_pool;
+
+/* The scanned elements are the last instruction of `before`, which stores nothing. They are floats,
+ * i32 or i64, and FG_ANCHOR is f32 or that integer type. */
+typedef struct fg_scan {
+    fg_reduction reduction; /* FG_SUM, FG_PRODUCT, FG_MAXIMUM or FG_MINIMUM */
+    bool exclusive, reverse;
+} fg_scan;
+
+/* Which of a map's algorithms it is named for. */
+typedef enum fg_map {
+    FG_MAP_ELEMENTWISE,
+    FG_MAP_BATCHNORM_SPATIAL,
+    FG_MAP_BATCHNORM_PER_ACTIVATION
+} fg_map;
+
+typedef struct fg_problem {
+    fg_anchor anchor;
+    /* The space: the anchor's result, over which the exprs run. Its rank is at least 1. Maps, scans
+     * and softmax arrive simplified (fg_problem_simplify). */
+    int rank;
+    int64_t shape[FG_MAX_RANK];
+    int axis;  /* scan and softmax */
+    bool wide; /* offsets or element counts may pass 31 bits */
+    union {
+        fg_conv conv;
+        fg_pool pool;
+        fg_scan scan;
+        fg_map map;
+    };
+    int slot_count;
+    fg_operand slots[FG_MAX_SLOTS];
+    fg_expr before; /* scans alone */
+    fg_expr after;  /* holds at least one FG_STORE; has no dead code */
+} fg_problem;
+
+/* Drops axes of size 1, orders the rest by the first stored tensor's strides, outermost first, and
+ * merges neighbours that are contiguous in every slot. A scan's or softmax's axis stays whole, and
+ * stays even at size 1. Not for convolution or pooling. */
+void fg_problem_simplify(fg_problem *problem);
+
+/* Joins axis `outer` into axis `inner`, leaving `outer` with size 1, if all the `slots` (a bit
+ * mask) are contiguous across the two; otherwise changes nothing and gives false. */
+bool fg_problem_merge_axes(fg_problem *problem, unsigned slots, int outer, int inner);
+
+/* A simplified map that copies `shape` from slot 0 to slot 1, converting between float types. */
+void fg_problem_copy(fg_problem *problem, int rank, const int64_t *shape, const fg_operand *from,
+                     const fg_operand *to, bool wide);
+
+int fg_problem_result(const fg_problem *problem);    /* the first slot that `after` stores */
+int64_t fg_problem_count(const fg_problem *problem); /* elements in the space */
+double fg_problem_operations(const fg_problem *problem);
+double fg_problem_bytes(const fg_problem *problem); /* every slot once */
+
+/* The commonest epilogue, which kernels may keep in registers:
+ *   result = clamp(anchor * scale + shift + residual, low, high), NaN passing through.
+ * scale and shift are f32, with stride 1 or 0 along channels and 0 elsewhere. */
+typedef struct fg_simple_epilogue {
+    int scale, shift, residual; /* slots, or -1 */
+    int result;
+    float low, high;
+} fg_simple_epilogue;
+
+/* Whether a float convolution's `after` has exactly that form. */
+bool fg_problem_simple_epilogue(const fg_problem *problem, fg_simple_epilogue *epilogue);

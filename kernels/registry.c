@@ -1,0 +1,29 @@
+#include "kernels/solver.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/integer.h"
+
+static const fg_solver *const *const families[] = {
+    fg_cpu_basic_solvers, fg_cpu_scan_solvers,    fg_cpu_conv_solvers,
+    fg_gpu_basic_solvers, fg_gpu_scan_solvers,    fg_gpu_direct_solvers,
+    fg_gpu_gemm_solvers,  fg_gpu_grouped_solvers, fg_gpu_winograd_solvers};
+
+const fg_solver *fg_solver_at(int index)
+{
+    for (int family = 0; family < FG_COUNT(families); family++)
+        for (const fg_solver *const *solver = families[family]; *solver; solver++)
+            if (index-- == 0)
+                return *solver;
+    return NULL;
+}
+
+bool fg_refuse(fg_reason *why, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(why->text, sizeof why->text, format, arguments);
+    va_end(arguments);
+    return false;
+}

@@ -1,0 +1,71 @@
+/* A solver: a stable name and pure functions from a problem to a recipe. */
+#pragma once
+
+#include "kernels/problem.h"
+#include "kernels/recipe.h"
+#include "kernels/target.h"
+
+typedef struct fg_task {
+    const struct fg_solver *solver;
+    const fg_problem *problem;
+    const fg_target *target;
+    fg_math math;
+    /* The scratch that the recipe may use, or INT64_MAX. The planner drops configurations that
+     * need more, so only a solver that can work in pieces need read it. */
+    int64_t scratch_limit;
+} fg_task;
+
+/* A solver's own tuning numbers; unused ones are zero. */
+enum { FG_CONFIG_VALUES = 12, FG_MAX_CONFIGS = 64 };
+typedef struct fg_config {
+    int32_t values[FG_CONFIG_VALUES];
+} fg_config;
+
+typedef struct fg_reason {
+    char text[200];
+} fg_reason;
+
+/* Says what is needed and what was found, as in "needs a 1x1 filter, got 3x3". Gives false. */
+bool fg_refuse(fg_reason *why, const char *format, ...) FG_PRINTF(2);
+
+/* Verification builds the chosen configuration again for the same problem with smaller outer
+ * sizes. So a configuration must be correct for any batch, and whatever shapes the kernel's source
+ * should come from the configuration and not from those sizes. */
+typedef struct fg_solver {
+    const char *name;      /* unique; "cpu_" or "gpu_" and then what it is */
+    const char *algorithm; /* shared across back ends */
+    fg_anchor anchor;      /* it is asked about no other */
+    bool gpu;
+    bool assembly;    /* switched off by `--disable assembly` */
+    bool last_resort; /* for a single node alone, when no other solver is left */
+    int variant;      /* for solvers that share their functions, such as a tile size */
+
+    bool (*applies)(const fg_task *task, fg_reason *why); /* NULL: to every problem */
+    /* Fills zeroed configurations and gives their count, at least 1. NULL: one, all zeros. */
+    int (*configs)(const fg_task *task, fg_config configs[FG_MAX_CONFIGS]);
+    /* Estimated microseconds for a run, launch overheads and conversions included. Untuned, the
+     * cheapest configuration of the cheapest solver wins. */
+    double (*cost)(const fg_task *task, const fg_config *config);
+    void (*build)(const fg_task *task, const fg_config *config, fg_recipe *recipe);
+} fg_solver;
+
+/* Every solver, in a fixed order; NULL past the last. */
+const fg_solver *fg_solver_at(int index);
+
+/* The registry's lists, one in each family's folder. Each ends with NULL. */
+extern const fg_solver *const fg_cpu_basic_solvers[];
+extern const fg_solver *const fg_cpu_scan_solvers[];
+extern const fg_solver *const fg_cpu_conv_solvers[];
+extern const fg_solver *const fg_gpu_basic_solvers[];
+extern const fg_solver *const fg_gpu_scan_solvers[];
+extern const fg_solver *const fg_gpu_direct_solvers[];
+extern const fg_solver *const fg_gpu_gemm_solvers[];
+extern const fg_solver *const fg_gpu_grouped_solvers[];
+extern const fg_solver *const fg_gpu_winograd_solvers[];
+
+/* Appends a map, such as one from fg_problem_copy, to another solver's recipe, with buffers[i] in
+ * place of slot i. Gives its launch, or NULL when memory ran out. */
+fg_launch *fg_cpu_append_map(const fg_target *target, const fg_problem *map,
+                             const fg_buffer *buffers, fg_recipe *recipe);
+fg_launch *fg_gpu_append_map(const fg_target *target, const fg_problem *map,
+                             const fg_buffer *buffers, fg_recipe *recipe);

@@ -1,0 +1,29 @@
+/* The float64 reference: what a graph's nodes give at one element, and how far a correct kernel
+ * may stray from it. It shares no arithmetic with the kernels or with fg_node_lower. */
+#pragma once
+
+#include "ops/graph.h"
+
+/* A correct kernel's result lies in [low, high], and may be NaN only under `maybe_nan`. Where
+ * only NaN is right, low > high. Where nothing can be said, the range is infinite. For integer
+ * types `integer` is the reference's value, and it alone is right if low == high. */
+typedef struct fg_expected {
+    double value, low, high;
+    int64_t integer;
+    bool maybe_nan;
+} fg_expected;
+
+typedef struct fg_reference fg_reference;
+
+/* known[v].data, where not NULL, is value v in host memory, laid out as known[v] says. Every other
+ * value is computed from its producer when it is asked for. Operands of nodes other than
+ * elementwise nodes and scans must be known. `known` has one entry for each value and must outlive
+ * the reference. It serves the `nodes` listed, in graph order, and `workers` threads at once. */
+fg_status fg_reference_create(const fg_graph *graph, const int *nodes, int node_count,
+                              const fg_tensor *known, fg_math math, int workers, fg_arena *arena,
+                              fg_reference **reference);
+
+/* The bound grows with the sum of the terms' magnitudes, by type and math mode, and is carried
+ * through each later node, with room for rounding to every node's declared type. A worker keeps
+ * its place in a scan's line, so ask for a line's elements together and in the scan's direction. */
+fg_expected fg_reference_at(fg_reference *reference, size_t worker, int value, const int64_t *at);
