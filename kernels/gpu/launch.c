@@ -1,8 +1,9 @@
 #include "kernels/gpu/launch.h"
 
+#include <math.h>
 #include <string.h>
 
-#include "kernels/gpu/print.h"
+#include "base/integer.h"
 
 _Static_assert(sizeof((fg_gpu_tensors *)0)->stride == sizeof(int64_t[FG_MAX_SLOTS][FG_MAX_RANK]),
                "fg_gpu_tensors holds every slot of a problem");
@@ -56,6 +57,52 @@ fg_divisor fg_gpu_divisor(int64_t value)
     uint64_t excess = (UINT64_C(1) << divisor.shift) - (uint64_t)value;
     divisor.multiplier = (unsigned)((excess << 32) / (uint64_t)value + 1);
     return divisor;
+}
+
+fg_gpu_space fg_gpu_cut_space(const fg_problem *problem, const int64_t piece[FG_MAX_RANK])
+{
+    fg_gpu_space space = {.count = 1};
+    for (int axis = 0; axis < problem->rank; axis++) {
+        int64_t pieces = fg_divide_up(problem->shape[axis], fg_max(piece[axis], 1));
+        space.shape[axis] = problem->shape[axis];
+        space.pieces[axis] = fg_gpu_divisor(pieces);
+        space.count *= pieces;
+    }
+    return space;
+}
+
+fg_gpu_window fg_gpu_window_of(const fg_window *window)
+{
+    fg_gpu_window copy;
+    _Static_assert(sizeof copy == sizeof *window, "the two have the same fields");
+    memcpy(&copy, window, sizeof copy);
+    return copy;
+}
+
+bool fg_gpu_window_is_wide(const fg_window *window)
+{
+    double taps = 1, reach = 0;
+    for (int i = 0; i < FG_SPATIAL; i++) {
+        taps *= (double)window->kernel[i];
+        reach += (double)window->output[i] * (double)window->stride[i] +
+                 (double)window->kernel[i] * (double)window->dilation[i] +
+                 fabs((double)window->pad[i]) + fabs((double)window->pad_end[i]);
+    }
+    return fmax(taps, reach) > 0x1p30;
+}
+
+void fg_gpu_spread(fg_launch *launch, int64_t groups, int threads)
+{
+    /* AMD counts a grid in threads, in 32 bits. */
+    launch->grid[0] = (uint32_t)fg_min(groups, INT32_MAX / threads);
+    launch->block[0] = (uint32_t)threads;
+    launch->overlaps = true;
+    fg_gpu_define(launch, "THREADS", threads);
+}
+
+double fg_gpu_stream_cost(const fg_target *target, double bytes, double efficiency)
+{
+    return target->launch_us + bytes / (target->bytes_rate * efficiency);
 }
 
 void fg_gpu_source(const fg_launch *launch, fg_text *source)

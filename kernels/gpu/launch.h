@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/gpu/device/arguments.h"
+#include "kernels/gpu/print.h"
 #include "kernels/solver.h"
 
 /* Appends a launch whose prelude has the target's macros and then device/expression.h. */
@@ -19,6 +20,19 @@ void fg_gpu_bind_problem(fg_recipe *recipe, fg_launch *launch, const fg_problem 
                          const fg_buffer *buffers, fg_gpu_tensors *tensors);
 
 fg_divisor fg_gpu_divisor(int64_t value);
+
+/* The problem's space in pieces of piece[axis] elements, where 0 stands for 1. */
+fg_gpu_space fg_gpu_cut_space(const fg_problem *problem, const int64_t piece[FG_MAX_RANK]);
+fg_gpu_window fg_gpu_window_of(const fg_window *window);
+/* Whether coordinates in a window's padded input, or its tap count, may pass 31 bits. */
+bool fg_gpu_window_is_wide(const fg_window *window);
+
+/* Sets a one-dimensional grid, defines THREADS and lets the launch overlap the one before. The grid
+ * is capped to suit every GPU, so the kernel steps through its `groups` by gridDim.x. */
+void fg_gpu_spread(fg_launch *launch, int64_t groups, int threads);
+
+/* Microseconds for one launch that moves `bytes` at `efficiency` times the memory's rate. */
+double fg_gpu_stream_cost(const fg_target *target, double bytes, double efficiency);
 
 /* The library's kernel sources and device headers, by their paths in the source tree. */
 typedef struct fg_source_file {

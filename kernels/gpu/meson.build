@@ -1,6 +1,6 @@
 sources += files('launch.c', 'print.c')
 gpu_kernel_sources += files('device/amd.h', 'device/arguments.h', 'device/common.h',
-  'device/expression.h', 'device/nvidia.h', 'device/portable.h')
+  'device/expression.h', 'device/nvidia.h', 'device/portable.h', 'device/space.h')
 subdir('basic')
 subdir('scan')
 subdir('direct')

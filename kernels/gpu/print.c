@@ -2,27 +2,41 @@
 
 #include <string.h>
 
+int fg_gpu_unit_axis(const fg_problem *problem, int slot)
+{
+    int axis = problem->rank - 1;
+    while (axis >= 0 && problem->slots[slot].strides[axis] != 1)
+        axis--;
+    return axis;
+}
+
+int fg_gpu_pack(const fg_problem *problem, int slot, int axis)
+{
+    const fg_operand *operand = &problem->slots[slot];
+    if (axis < 0 || axis != fg_gpu_unit_axis(problem, slot))
+        return 1;
+    int pack = operand->alignment / (int)fg_dtype_size(operand->dtype);
+    for (int other = 0; other < problem->rank; other++)
+        while (other != axis && pack > 1 && operand->strides[other] % pack)
+            pack /= 2;
+    return pack ? pack : 1;
+}
+
 static void print_slot(const fg_problem *problem, int slot, fg_text *text)
 {
     const fg_operand *operand = &problem->slots[slot];
     unsigned moving_axes = 0;
-    int unit_axis = -1;
-    for (int axis = 0; axis < problem->rank; axis++) {
-        moving_axes |= (unsigned)(operand->strides[axis] != 0) << axis;
-        if (operand->strides[axis] == 1)
-            unit_axis = axis;
-    }
-    int pack = unit_axis < 0 ? 1 : operand->alignment / (int)fg_dtype_size(operand->dtype);
     for (int axis = 0; axis < problem->rank; axis++)
-        while (axis != unit_axis && pack > 1 && operand->strides[axis] % pack)
-            pack /= 2;
+        moving_axes |= (unsigned)(operand->strides[axis] != 0) << axis;
+    int unit_axis = fg_gpu_unit_axis(problem, slot);
     fg_text_add(text,
                 "template <> struct Slot<%d> {\n"
                 "    typedef %s Type;\n"
                 "    static constexpr unsigned moving_axes = 0x%x;\n"
                 "    static constexpr int unit_axis = %d, pack = %d;\n"
                 "};\n",
-                slot, fg_dtype_name(operand->dtype), moving_axes, unit_axis, pack ? pack : 1);
+                slot, fg_dtype_name(operand->dtype), moving_axes, unit_axis,
+                fg_gpu_pack(problem, slot, unit_axis));
 }
 
 static void print_constant(const fg_instruction *instruction, fg_text *text)

@@ -4,3 +4,8 @@
 #include "kernels/problem.h"
 
 void fg_print_problem(const fg_problem *problem, fg_text *text);
+
+/* What kernels will see as Slot<slot>::unit_axis: an axis of stride 1, or -1. */
+int fg_gpu_unit_axis(const fg_problem *problem, int slot);
+/* The most elements of a slot that one aligned access can move along `axis`. */
+int fg_gpu_pack(const fg_problem *problem, int slot, int axis);

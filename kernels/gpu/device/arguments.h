@@ -12,3 +12,15 @@ typedef struct fg_divisor {
     long long value;
     unsigned multiplier, shift;
 } fg_divisor;
+
+/* A space cut into equal pieces, which threads or work-groups take by number. */
+typedef struct fg_gpu_space {
+    long long count; /* of pieces */
+    long long shape[8];
+    fg_divisor pieces[8]; /* along each axis */
+} fg_gpu_space;
+
+/* fg_window, for kernels. */
+typedef struct fg_gpu_window {
+    long long input[3], output[3], kernel[3], stride[3], dilation[3], pad[3], pad_end[3];
+} fg_gpu_window;

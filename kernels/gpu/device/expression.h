@@ -36,17 +36,21 @@ constexpr unsigned still_slots = (Slot<first_slot<SLOTS>>::moving_axes & AXES ? 
                                  still_slots<SLOTS &(SLOTS - 1), AXES>;
 template <unsigned AXES> constexpr unsigned still_slots<0, AXES> = 0;
 
-template <int I, int RANK>
-FG_DEVICE typename Slot<I>::Type *address(const fg_gpu_tensors &tensors, const Index (&at)[RANK])
+// Slot I's stride, as a constant where it is 0 or 1.
+template <int I> FG_DEVICE Index stride_of(const fg_gpu_tensors &tensors, int axis)
+{
+    return axis == Slot<I>::unit_axis         ? 1
+           : Slot<I>::moving_axes >> axis & 1 ? Index(tensors.stride[I][axis])
+                                              : 0;
+}
+
+template <int I, int AXES>
+FG_DEVICE typename Slot<I>::Type *address(const fg_gpu_tensors &tensors, const Index (&at)[AXES])
 {
     Index offset = 0;
 #pragma unroll
-    for (int axis = 0; axis < RANK; axis++) {
-        if (axis == Slot<I>::unit_axis)
-            offset += at[axis];
-        else if (Slot<I>::moving_axes >> axis & 1)
-            offset += at[axis] * Index(tensors.stride[I][axis]);
-    }
+    for (int axis = 0; axis < AXES; axis++)
+        offset += at[axis] * stride_of<I>(tensors, axis);
     return (typename Slot<I>::Type *)tensors.pointer[I] + offset;
 }
 
@@ -58,8 +62,8 @@ constexpr int access_width = AXIS != Slot<I>::unit_axis ? 1
 
 // Reads SLOTS at `at` and the next elements along AXIS: `count` in all, from 1 to V. at[AXIS] is a
 // multiple of V. Elements past `count` repeat the first.
-template <unsigned SLOTS, int AXIS, unsigned HELD, int V, int RANK>
-FG_DEVICE void load(const fg_gpu_tensors &tensors, const Index (&at)[RANK], Values<HELD, V> &values,
+template <unsigned SLOTS, int AXIS, unsigned HELD, int V, int AXES>
+FG_DEVICE void load(const fg_gpu_tensors &tensors, const Index (&at)[AXES], Values<HELD, V> &values,
                     int count = V)
 {
     if constexpr (SLOTS != 0) {
@@ -75,7 +79,7 @@ FG_DEVICE void load(const fg_gpu_tensors &tensors, const Index (&at)[RANK], Valu
                     slot<I>(values)[i + j] = pack.at[j];
             }
         } else {
-            Index step = Slot<I>::moving_axes >> AXIS & 1 ? Index(tensors.stride[I][AXIS]) : 0;
+            Index step = stride_of<I>(tensors, AXIS);
 #pragma unroll
             for (int i = 0; i < V; i++)
                 slot<I>(values)[i] = from[i < count ? i * step : 0];
@@ -84,8 +88,8 @@ FG_DEVICE void load(const fg_gpu_tensors &tensors, const Index (&at)[RANK], Valu
     }
 }
 
-template <unsigned SLOTS, int AXIS, unsigned HELD, int V, int RANK>
-FG_DEVICE void store(const fg_gpu_tensors &tensors, const Index (&at)[RANK],
+template <unsigned SLOTS, int AXIS, unsigned HELD, int V, int AXES>
+FG_DEVICE void store(const fg_gpu_tensors &tensors, const Index (&at)[AXES],
                      Values<HELD, V> &values, int count = V)
 {
     if constexpr (SLOTS != 0) {
@@ -105,15 +109,15 @@ FG_DEVICE void store(const fg_gpu_tensors &tensors, const Index (&at)[RANK],
 #pragma unroll
             for (int i = 0; i < V; i++)
                 if (i < count)
-                    to[i * Index(tensors.stride[I][AXIS])] = slot<I>(values)[i];
+                    to[i * stride_of<I>(tensors, AXIS)] = slot<I>(values)[i];
         }
         store<SLOTS &(SLOTS - 1), AXIS>(tensors, at, values, count);
     }
 }
 
 // The whole of a program for `count` elements along AXIS, given the anchor's results there.
-template <class Program, int AXIS, class Anchor, int V, int RANK>
-FG_DEVICE void run(const fg_gpu_tensors &tensors, const Index (&at)[RANK],
+template <class Program, int AXIS, class Anchor, int V, int AXES>
+FG_DEVICE void run(const fg_gpu_tensors &tensors, const Index (&at)[AXES],
                    const Anchor (&anchors)[V], int count = V)
 {
     ValuesOf<Program, V> values;

@@ -1,0 +1,94 @@
+/* Pooling: a thread for each output, or a team of them where windows are large or outputs few. */
+#include "base/integer.h"
+#include "kernels/gpu/basic/basic_parameters.h"
+#include "kernels/gpu/basic/solvers.h"
+#include "kernels/gpu/launch.h"
+
+enum { THREADS = 256, MAX_UNROLLED_TAPS = 16 };
+
+/* Configuration values: the threads that share a window. */
+enum { MEMBERS };
+
+static int64_t tap_count(const fg_problem *problem)
+{
+    return fg_product(problem->pool.window.kernel, FG_SPATIAL);
+}
+
+static bool channels_last(const fg_problem *problem)
+{
+    return fg_gpu_unit_axis(problem, FG_SLOT_X) == FG_AXIS_C;
+}
+
+static fg_gpu_space outputs(const fg_problem *problem)
+{
+    const int64_t piece[FG_MAX_RANK] = {[FG_AXIS_C] = fg_gpu_pack(problem, FG_SLOT_X, FG_AXIS_C)};
+    return fg_gpu_cut_space(problem, piece);
+}
+
+static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
+{
+    int64_t taps = tap_count(task->problem);
+    if (taps <= MAX_UNROLLED_TAPS) {
+        all[0].values[MEMBERS] = 1;
+        return 1;
+    }
+    /* A bound on each thread's sum keeps a large mean accurate. */
+    int count = 0;
+    for (int members = 4; members <= THREADS && members < taps; members *= 2)
+        if (members == THREADS || taps / members <= 1024)
+            all[count++].values[MEMBERS] = members;
+    return count;
+}
+
+static double cost(const fg_task *task, const fg_config *config)
+{
+    const fg_problem *problem = task->problem;
+    const fg_target *target = task->target;
+    int members = config->values[MEMBERS];
+    int neighbours = channels_last(problem) ? THREADS / members * 4 : members;
+    double efficiency = members == 1 || neighbours >= 16 ? 0.8 : 0.05 * neighbours;
+    /* A thread has four loads in flight, and joining a team takes about as long as eight more. */
+    double rounds = (double)fg_divide_up(tap_count(problem), 4 * members) + (members > 1 ? 2 : 0);
+    int64_t waves = fg_divide_up(outputs(problem).count * members, target->units * 2048);
+    return fg_gpu_stream_cost(target, fg_problem_bytes(problem), efficiency) +
+           0.2 * rounds * (double)waves;
+}
+
+static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)
+{
+    const fg_problem *problem = task->problem;
+    const fg_window *window = &problem->pool.window;
+    fg_launch *launch =
+        fg_gpu_launch(recipe, task->target, problem->wide || fg_gpu_window_is_wide(window),
+                      "pool.hip", "pool", sizeof(fg_pool_parameters));
+    if (!launch)
+        return;
+    fg_pool_parameters *parameters = launch->parameters;
+    *parameters = (fg_pool_parameters){.space = outputs(problem),
+                                       .window = fg_gpu_window_of(window),
+                                       .kernel_height = fg_gpu_divisor(window->kernel[1]),
+                                       .kernel_width = fg_gpu_divisor(window->kernel[2]),
+                                       .taps = tap_count(problem)};
+    int members = config->values[MEMBERS], width = fg_gpu_pack(problem, FG_SLOT_X, FG_AXIS_C);
+    fg_gpu_spread(launch, fg_divide_up(parameters->space.count, THREADS / members), THREADS);
+    fg_gpu_define(launch, "MEMBERS", members);
+    fg_gpu_define(launch, "INNER", channels_last(problem) ? FG_AXIS_C : FG_AXIS_W);
+    fg_gpu_define(launch, "WIDTH", width);
+    fg_gpu_define(launch, "RAGGED", problem->shape[FG_AXIS_C] % width != 0);
+    fg_gpu_define(launch, "MEAN", problem->pool.reduction == FG_MEAN);
+    fg_gpu_define(launch, "COUNT_PAD", problem->pool.count_pad);
+    fg_gpu_define(launch, "TAPS", members == 1 ? parameters->taps : 0);
+    if (members == 1) {
+        fg_gpu_define(launch, "KERNEL_HEIGHT", window->kernel[1]);
+        fg_gpu_define(launch, "KERNEL_WIDTH", window->kernel[2]);
+    }
+    fg_gpu_bind_problem(recipe, launch, problem, NULL, &parameters->tensors);
+}
+
+const fg_solver fg_gpu_pool = {.name = "gpu_pool",
+                               .algorithm = "pool",
+                               .anchor = FG_ANCHOR_POOL,
+                               .gpu = true,
+                               .configs = configs,
+                               .cost = cost,
+                               .build = build};

@@ -1,0 +1,100 @@
+// Maximum or mean pooling. A team of MEMBERS threads shares the window of WIDTH channels of one
+// output. Neighbouring teams take neighbouring outputs along INNER. TAPS is 0 for a large window,
+// whose size is then an argument.
+#include "kernels/gpu/basic/basic_parameters.h"
+#include "kernels/gpu/device/space.h"
+
+typedef Slot<0>::Type Input;
+typedef Wide<Input> Result;
+typedef Teams<THREADS, MEMBERS, INNER != AXIS_C> Team;
+
+template <class T> FG_DEVICE Wide<T> empty_result()
+{
+    if constexpr (is_float<T>)
+        return MEAN ? 0.0f : bit_cast<f32>(0xff800000u);
+    else
+        return Wide<T>(lowest_of<T>);
+}
+
+FG_DEVICE Result combine(Result a, Result b) { return MEAN ? a + b : maximum(a, b); }
+
+// A tap in the padding reads the image's corner and drops it, so that no branch parts the loads.
+FG_DEVICE void add_tap(const fg_pool_parameters &p, const Index (&at)[WINDOW_RANK], Index tap,
+                       int count, Result (&results)[WIDTH])
+{
+    Index taps[3];
+#if TAPS
+    taps[2] = tap % KERNEL_WIDTH;
+    taps[1] = tap / KERNEL_WIDTH % KERNEL_HEIGHT;
+    taps[0] = tap / (KERNEL_WIDTH * KERNEL_HEIGHT);
+#else
+    taps[2] = divide(tap, p.kernel_width);
+    taps[1] = divide(tap, p.kernel_height);
+    taps[0] = tap;
+#endif
+    Index from[WINDOW_RANK] = {at[AXIS_N], at[AXIS_C]};
+    bool inside = true;
+#pragma unroll
+    for (int i = 0; i < 3; i++) {
+        const Index place = at[AXIS_D + i] * Index(p.window.stride[i]) +
+                            taps[i] * Index(p.window.dilation[i]) - Index(p.window.pad[i]);
+        const bool within = place >= 0 && place < Index(p.window.input[i]);
+        from[AXIS_D + i] = within ? place : 0;
+        inside &= within;
+    }
+    Values<1, WIDTH> values;
+    load<1, AXIS_C>(p.tensors, from, values, count);
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++)
+        results[i] = inside ? combine(results[i], widen(slot<0>(values)[i])) : results[i];
+}
+
+// Means have no dilation.
+FG_DEVICE f32 counted_taps(const fg_gpu_window &window, const Index (&at)[WINDOW_RANK])
+{
+    f32 taps = 1;
+#pragma unroll
+    for (int i = 0; i < 3; i++) {
+        const Index first = at[AXIS_D + i] * Index(window.stride[i]) - Index(window.pad[i]);
+        const Index limit = Index(window.input[i]) + (COUNT_PAD ? Index(window.pad_end[i]) : 0);
+        const Index end = least(first + Index(window.kernel[i]), limit);
+        taps *= f32(greatest<Index>(end - (COUNT_PAD || first > 0 ? first : 0), 0));
+    }
+    return taps;
+}
+
+FG_KERNEL(THREADS) pool(FG_PARAMETERS(fg_pool_parameters) p)
+{
+    wait_for_earlier_launch();
+    const Index last = Index(p.space.count) - 1;
+    for (Index group = blockIdx.x; group <= last / Team::count; group += gridDim.x) {
+        const Index piece = group * Team::count + Team::team();
+        Index at[WINDOW_RANK];
+        locate<INNER>(least(piece, last), p.space, at);
+        at[AXIS_C] *= WIDTH;
+        const int count = RAGGED ? count_before(p.space.shape[AXIS_C], at[AXIS_C], WIDTH) : WIDTH;
+        Result results[WIDTH];
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++)
+            results[i] = empty_result<Input>();
+#if TAPS
+#pragma unroll
+        for (int tap = 0; tap < TAPS; tap++)
+            add_tap(p, at, tap, count, results);
+#else
+#pragma unroll 4
+        for (Index tap = Team::member(); tap < Index(p.taps); tap += MEMBERS)
+            add_tap(p, at, tap, count, results);
+#endif
+        Team::join(results, [](Result a, Result b) { return combine(a, b); });
+        if (piece > last || Team::member() != 0)
+            continue;
+        if (MEAN) {
+            const f32 taps = counted_taps(p.window, at);
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++)
+                results[i] /= taps;
+        }
+        run<After, AXIS_C>(p.tensors, at, results, count);
+    }
+}
