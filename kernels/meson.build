@@ -1,4 +1,4 @@
-sources += files('problem.c', 'recipe.c', 'registry.c', 'winograd.c')
+sources += files('problem.c', 'recipe.c', 'registry.c', 'target.c', 'winograd.c')
 subdir('cpu')
 subdir('gpu')
 

@@ -39,6 +39,8 @@ typedef struct fg_target {
 
 /* Reads "gfx90a:xnack+", "sm_90" or "sm_90a", in any letter case. */
 fg_status fg_target_parse(const char *name, fg_target *target);
+/* For a card with more or fewer units than its architecture's row; the rates follow. */
+void fg_target_set_units(fg_target *target, int units);
 /* This machine's processor under the host's thread count and feature mask. */
 void fg_target_cpu(const fg_host *host, fg_target *target);
 /* The names of the listed GPUs; NULL past the last. */

@@ -1,1 +1,1 @@
-sources += files()
+sources += files('compiler.c', 'cuda.c', 'hip.c', 'library.c')

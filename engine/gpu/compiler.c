@@ -1,0 +1,244 @@
+#include "engine/gpu/compiler.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/integer.h"
+#include "engine/gpu/compiler_api.h"
+#include "kernels/gpu/launch.h"
+
+enum { MOST_ARCHITECTURES = 256, OPTION_COUNT = 3 };
+
+typedef struct compiler {
+    const char *name, *prefix;
+    const char *code_word; /* as in hiprtcGetCode */
+    const char *architecture_option, *option;
+    fg_once loading;
+
+    FG_COMPILER_FUNCTIONS(FG_FUNCTION_MEMBER)
+    unsigned (*GetCodeSize)(fg_program *, size_t *);
+    unsigned (*GetCode)(fg_program *, char *);
+    char file[NAME_MAX + 1];
+    fg_hash identity;
+    int generations[MOST_ARCHITECTURES]; /* those it compiles, as in fg_target */
+    int generation_count;
+} compiler;
+
+static fg_status load_hiprtc(void), load_nvrtc(void);
+
+static compiler hiprtc = {"hipRTC",         "hiprtc", "Code",
+                          "--offload-arch", "-O3",    {.work = load_hiprtc}};
+static compiler nvrtc = {"NVRTC",
+                         "nvrtc",
+                         "CUBIN",
+                         "--gpu-architecture",
+                         "--device-as-default-execution-space",
+                         {.work = load_nvrtc}};
+
+static struct {
+    FG_COMGR_FUNCTIONS(FG_FUNCTION_MEMBER)
+    FG_NVRTC_FUNCTIONS(FG_FUNCTION_MEMBER)
+} api;
+
+static fg_status find(const compiler *self, void *library, const char *format, void *function)
+{
+    char name[64];
+    int length = snprintf(name, sizeof name, "%s", self->prefix);
+    snprintf(name + length, sizeof name - (size_t)length, format, self->code_word);
+    return fg_library_find(library, name, function);
+}
+
+/* hiprtcVersion gives the same answer in every release, so the library's file stands in for it:
+ * its real name holds the full version. */
+static void identify(compiler *self)
+{
+    int major = 0, minor = 0;
+    self->Version(&major, &minor);
+    Dl_info info;
+    char path[PATH_MAX];
+    struct stat file = {0};
+    if (dladdr((void *)self->Version, &info) && realpath(info.dli_fname, path) &&
+        !stat(path, &file))
+        snprintf(self->file, sizeof self->file, "%s", strrchr(path, '/') + 1);
+    fg_hash hash = fg_hash_text((fg_hash){0}, self->file);
+    hash = fg_hash_integer(hash, file.st_size);
+    hash = fg_hash_integer(fg_hash_integer(hash, major), minor);
+    for (int i = 0; i < fg_source_file_count; i++)
+        hash = fg_hash_text(fg_hash_text(hash, fg_source_files[i].path), fg_source_files[i].text);
+    self->identity = hash;
+}
+
+static fg_status load(compiler *self, const fg_installation *installation, const char *const *names,
+                      void **library)
+{
+    if (fg_library_open(installation, names, library) != FG_OK)
+        return fg_fail(FG_ERROR_UNAVAILABLE, "the %s compiler is missing: %s", self->name,
+                       fg_last_error());
+#define FIND(result, name, parameters) FG_TRY(find(self, *library, #name, &self->name));
+    FG_COMPILER_FUNCTIONS(FIND)
+    FG_TRY(find(self, *library, "Get%sSize", &self->GetCodeSize));
+    FG_TRY(find(self, *library, "Get%s", &self->GetCode));
+    identify(self);
+    return FG_OK;
+}
+
+/* hipRTC kills the process on a target that comgr, its back end, does not know. */
+static fg_status list_amd_architectures(void *library)
+{
+    FG_COMGR_FUNCTIONS(FG_FUNCTION_FIND)
+    size_t major, minor, count;
+    api.amd_comgr_get_version(&major, &minor);
+    hiprtc.identity =
+        fg_hash_integer(fg_hash_integer(hiprtc.identity, (int64_t)major), (int64_t)minor);
+    if (api.amd_comgr_get_isa_count(&count))
+        return fg_fail(FG_ERROR_UNAVAILABLE, "comgr does not list its architectures");
+    for (size_t i = 0; i < count && hiprtc.generation_count < MOST_ARCHITECTURES; i++) {
+        const char *isa; /* "amdgcn-amd-amdhsa--gfx908" */
+        fg_target target;
+        if (!api.amd_comgr_get_isa_name(i, &isa) && strstr(isa, "gfx") &&
+            fg_target_parse(strstr(isa, "gfx"), &target) == FG_OK)
+            hiprtc.generations[hiprtc.generation_count++] = target.generation;
+    }
+    return FG_OK;
+}
+
+static fg_status load_hiprtc(void)
+{
+    /* Early releases of ROCm 5 keep hipRTC inside the runtime. */
+    void *library;
+    FG_TRY(load(&hiprtc, &fg_rocm_installation,
+                FG_NAMES("libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so.5", "libhiprtc.so",
+                         "libamdhip64.so.5"),
+                &library));
+    /* Unless hipRTC is linked to comgr, it loads the one installed with it. */
+    if (!dlsym(library, "amd_comgr_get_isa_count"))
+        FG_TRY(fg_library_open_beside(
+            (void *)hiprtc.Version,
+            FG_NAMES("libamd_comgr.so.3", "libamd_comgr.so.2", "libamd_comgr.so"), &library));
+    return list_amd_architectures(library);
+}
+
+static fg_status load_nvrtc(void)
+{
+    void *library;
+    FG_TRY(load(&nvrtc, &fg_cuda_installation,
+                FG_NAMES("libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"), &library));
+    FG_NVRTC_FUNCTIONS(FG_FUNCTION_FIND)
+    if (api.nvrtcGetNumSupportedArchs(&nvrtc.generation_count) ||
+        nvrtc.generation_count > MOST_ARCHITECTURES ||
+        api.nvrtcGetSupportedArchs(nvrtc.generations))
+        return fg_fail(FG_ERROR_UNAVAILABLE, "NVRTC does not list its architectures");
+    return FG_OK;
+}
+
+/* A compiler that knows the target, and its options for it. */
+typedef struct invocation {
+    const compiler *tool;
+    char architecture[80];
+    const char *options[OPTION_COUNT];
+} invocation;
+
+static fg_status prepare(const fg_target *target, invocation *call)
+{
+    if (target->vendor == FG_VENDOR_CPU)
+        return fg_fail(FG_ERROR_ARGUMENT, "kernels are not compiled at run time for the CPU");
+    compiler *tool = target->vendor == FG_VENDOR_AMD ? &hiprtc : &nvrtc;
+    FG_TRY(fg_once_run(&tool->loading));
+    bool known = false;
+    for (int i = 0; i < tool->generation_count; i++)
+        known |= tool->generations[i] == target->generation;
+    if (!known)
+        return fg_fail(FG_ERROR_UNAVAILABLE, "the installed %s (%s) cannot compile for %s",
+                       tool->name, tool->file, target->name);
+    call->tool = tool;
+    snprintf(call->architecture, sizeof call->architecture, "%s=%s%s", tool->architecture_option,
+             target->name, target->hopper ? "a" : "");
+    call->options[0] = call->architecture;
+    call->options[1] = "-std=c++17";
+    call->options[2] = tool->option;
+    return FG_OK;
+}
+
+fg_status fg_compiler_identify(const fg_target *target, fg_hash *identity)
+{
+    invocation call;
+    FG_TRY(prepare(target, &call));
+    *identity = call.tool->identity;
+    for (int i = 0; i < OPTION_COUNT; i++)
+        *identity = fg_hash_text(*identity, call.options[i]);
+    return FG_OK;
+}
+
+static fg_status refusal(const compiler *tool, unsigned error)
+{
+    return fg_fail(FG_ERROR_COMPILE, "%s failed with %s", tool->name, tool->GetErrorString(error));
+}
+
+static fg_status create_program(const fg_host *host, const compiler *tool, const char *source,
+                                fg_program **program)
+{
+    int count = fg_source_file_count;
+    const char **texts = fg_allocate_zeroed(host, 2 * (size_t)count, sizeof *texts);
+    if (!texts)
+        return fg_out_of_memory();
+    const char **paths = texts + count;
+    for (int i = 0; i < count; i++) {
+        texts[i] = fg_source_files[i].text;
+        paths[i] = fg_source_files[i].path;
+    }
+    unsigned error = tool->CreateProgram(program, source, "fusegraph", count, texts, paths);
+    fg_release(host, texts);
+    return error ? refusal(tool, error) : FG_OK;
+}
+
+static fg_status report_log(const fg_host *host, const compiler *tool, fg_program *program,
+                            unsigned error)
+{
+    size_t bytes;
+    if (tool->GetProgramLogSize(program, &bytes) || bytes < 2)
+        return refusal(tool, error);
+    char *log = fg_allocate_zeroed(host, bytes + 1, 1);
+    if (!log)
+        return fg_out_of_memory();
+    fg_status status = tool->GetProgramLog(program, log)
+                           ? refusal(tool, error)
+                           : fg_fail(FG_ERROR_COMPILE, "%s: %s", tool->name, log);
+    fg_release(host, log);
+    return status;
+}
+
+static fg_status take_code(const fg_host *host, const compiler *tool, fg_program *program,
+                           void **code, size_t *bytes)
+{
+    unsigned error = tool->GetCodeSize(program, bytes);
+    if (error)
+        return refusal(tool, error);
+    char *copy = fg_allocate(host, *bytes);
+    if (!copy)
+        return fg_out_of_memory();
+    error = tool->GetCode(program, copy);
+    if (error) {
+        fg_release(host, copy);
+        return refusal(tool, error);
+    }
+    *code = copy;
+    return FG_OK;
+}
+
+fg_status fg_compile(const fg_host *host, const fg_target *target, const char *source, void **code,
+                     size_t *bytes)
+{
+    invocation call;
+    fg_program *program;
+    FG_TRY(prepare(target, &call));
+    FG_TRY(create_program(host, call.tool, source, &program));
+    unsigned error = call.tool->CompileProgram(program, OPTION_COUNT, call.options);
+    fg_status status = error ? report_log(host, call.tool, program, error)
+                             : take_code(host, call.tool, program, code, bytes);
+    call.tool->DestroyProgram(&program);
+    return status;
+}
