@@ -1,0 +1,110 @@
+#include "fusion/body.h"
+
+#include <string.h>
+
+typedef struct builder {
+    const fg_layouts *layouts;
+    fg_region region;
+    int reserved;
+    bool zero_anchor;
+    fg_body *body;
+    fg_expr *expr;
+    int lowered[FG_MAX_INSTRUCTIONS]; /* for each of the region's nodes, its instruction plus 1 */
+} builder;
+
+int fg_body_slot(fg_body *body, int first, const fg_binding *binding)
+{
+    for (int slot = first; slot < body->slot_count && slot < FG_MAX_SLOTS; slot++) {
+        const fg_binding *known = &body->slots[slot];
+        if (known->place.storage == binding->place.storage &&
+            known->place.offset == binding->place.offset &&
+            !memcmp(known->strides, binding->strides, sizeof known->strides))
+            return slot;
+    }
+    if (body->slot_count++ >= FG_MAX_SLOTS)
+        return 0;
+    body->slots[body->slot_count - 1] = *binding;
+    return body->slot_count - 1;
+}
+
+static int add_access(builder *self, fg_opcode opcode, int value, int first_axis, int operand)
+{
+    const fg_placed *placed = &self->layouts->values[value];
+    fg_binding binding = {placed->tensor.dtype, placed->place};
+    for (int axis = 0; axis < placed->tensor.rank; axis++)
+        if (placed->tensor.shape[axis] > 1)
+            binding.strides[first_axis + axis] = placed->tensor.strides[axis];
+    int slot = fg_body_slot(self->body, self->reserved, &binding);
+    return fg_expr_add(self->expr, (fg_instruction){opcode, binding.dtype, {operand}, slot});
+}
+
+static int value_of(builder *self, int value, int first_axis);
+
+static int anchor_result(builder *self, const fg_node *node, int value)
+{
+    if (value != node->out[0])
+        return fg_expr_add(self->expr, (fg_instruction){FG_POSITION, FG_I64});
+    fg_dtype type = self->layouts->values[value].tensor.dtype;
+    int result = self->zero_anchor
+                     ? fg_expr_constant(self->expr, type, 0)
+                     : fg_expr_add(self->expr,
+                                   (fg_instruction){FG_ANCHOR, fg_is_float(type) ? FG_F32 : type});
+    if (node->in_count < 3)
+        return result;
+    int bias = value_of(self, node->in[2], node->first_axis[2]);
+    return fg_expr_binary(self->expr, FG_ADD, result, bias);
+}
+
+/* Lowers on demand, so that a scan's `after` computes again what it shares with `before`. */
+static int value_of(builder *self, int value, int first_axis)
+{
+    const fg_graph *graph = self->layouts->graph;
+    if (!fg_region_makes(graph, self->region, value))
+        return add_access(self, FG_LOAD, value, first_axis, 0);
+    int producer = graph->values[value].producer;
+    const fg_node *node = &graph->nodes[producer];
+    if (node->family != FG_FAMILY_ELEMENTWISE)
+        return anchor_result(self, node, value);
+    int *lowered = &self->lowered[fg_region_find(self->region, producer)];
+    if (!*lowered) {
+        int operands[FG_MAX_ELEMENTWISE_OPERANDS];
+        for (int i = 0; i < node->in_count; i++)
+            operands[i] = value_of(self, node->in[i], node->first_axis[i]);
+        *lowered = 1 + fg_node_lower(graph, node, self->expr, operands);
+    }
+    return *lowered - 1;
+}
+
+static void start_expr(builder *self, fg_expr *expr)
+{
+    self->expr = expr;
+    memset(self->lowered, 0, sizeof self->lowered);
+}
+
+bool fg_body_build(const fg_layouts *layouts, fg_region region, int reserved, bool zero_anchor,
+                   fg_body *body)
+{
+    if (region.count > FG_MAX_INSTRUCTIONS)
+        return false;
+    const fg_graph *graph = layouts->graph;
+    const fg_tensor *result = &graph->values[graph->nodes[region.nodes[0]].out[0]].tensor;
+    memset(body, 0, sizeof *body);
+    body->rank = result->rank;
+    memcpy(body->shape, result->shape, sizeof body->shape);
+    body->slot_count = reserved;
+    builder self = {layouts, region, reserved, zero_anchor, body};
+
+    const fg_node *anchor = fg_region_anchor(graph, region);
+    if (anchor && anchor->family == FG_FAMILY_SCAN) {
+        start_expr(&self, &body->before);
+        value_of(&self, anchor->in[0], 0);
+    }
+    start_expr(&self, &body->after);
+    for (int i = 0; i < region.count; i++) {
+        const fg_node *node = &graph->nodes[region.nodes[i]];
+        for (int j = 0; j < node->out_count; j++)
+            if (fg_layouts_escapes(layouts, region, node->out[j]))
+                add_access(&self, FG_STORE, node->out[j], 0, value_of(&self, node->out[j], 0));
+    }
+    return body->slot_count <= FG_MAX_SLOTS && !body->before.overflowed && !body->after.overflowed;
+}

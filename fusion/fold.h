@@ -1,0 +1,19 @@
+/* Constant folding: what an expr computes from constants alone is computed once, in float64, and
+ * loaded as f32. This is how batchnorm becomes a scale and a shift. */
+#pragma once
+
+#include "fusion/body.h"
+
+typedef struct fg_fold {
+    int rank;
+    int64_t shape[FG_MAX_RANK]; /* the result is packed, in row-major order */
+    const fg_instruction *code; /* the last gives the result */
+    int count;
+    fg_binding sources[FG_MAX_SLOTS];
+} fg_fold;
+
+/* Rewrites the body, whose first `reserved` slots keep their numbers, and drops dead code. */
+fg_status fg_body_fold(fg_layouts *layouts, int reserved, fg_body *body);
+
+/* The graph's constants must have their data. */
+void fg_fold_compute(const fg_fold *fold, const fg_graph *graph, float *result);

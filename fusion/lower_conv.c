@@ -1,0 +1,227 @@
+/* Poses every convolution, both gradients and linear as the forward problem of fg_conv. Sizes are
+ * divided by the group count here and nowhere else. */
+#include "fusion/lower_family.h"
+
+#include "base/integer.h"
+
+enum { RESERVED = 2 };
+
+/* The forward form, before its frames are applied to the tensors. */
+typedef struct posed {
+    fg_conv conv;
+    fg_placed x, w;
+    fg_frame result_frame, x_frame, w_frame;
+} posed;
+
+static fg_status add_part(fg_lowering *lowering, const fg_body *body, const posed *pose,
+                          fg_parts *parts)
+{
+    fg_draft_part part;
+    fg_part_start(&part, FG_ANCHOR_CONV, FG_CONV_RANK, body, RESERVED, &pose->result_frame);
+    fg_part_bind(&part, FG_SLOT_X, &pose->x, &pose->x_frame);
+    fg_part_bind(&part, FG_SLOT_W, &pose->w, &pose->w_frame);
+    /* Field by field, so that the problem's padding stays zero. */
+    fg_conv *conv = &part.problem.conv;
+    conv->direction = pose->conv.direction;
+    conv->batch = pose->conv.batch;
+    conv->groups = pose->conv.groups;
+    conv->channels = pose->conv.channels;
+    conv->filters = pose->conv.filters;
+    conv->x_group_stride = pose->conv.x_group_stride;
+    conv->w_group_stride = pose->conv.w_group_stride;
+    conv->window = pose->conv.window;
+    for (int axis = 0; axis < FG_SPATIAL; axis++) {
+        conv->window.pad_end[axis] = 0;
+        if (conv->window.kernel[axis] == 1)
+            conv->window.dilation[axis] = 1;
+    }
+    return fg_part_finish(lowering, &part, parts);
+}
+
+static void exchange_first_axes(fg_frame *frame)
+{
+    frame->axis[0] = FG_AXIS_C;
+    frame->axis[1] = FG_AXIS_N;
+}
+
+/* A frame over one group of a tensor whose `axis` holds all the groups; gives the group stride. */
+static int64_t frame_group(const fg_tensor *tensor, int axis, int64_t groups, fg_frame *frame)
+{
+    *frame = fg_frame_conv(tensor->rank, tensor->shape);
+    frame->count[axis] /= groups;
+    return frame->count[axis] * tensor->strides[axis];
+}
+
+static void pose_node(const fg_node *node, const fg_body *body, posed *pose)
+{
+    fg_conv *conv = &pose->conv;
+    *conv = (fg_conv){.direction = node->settings.direction,
+                      .groups = node->settings.groups,
+                      .window = node->settings.window};
+    bool for_weights = conv->direction == FG_BACKWARD_WEIGHTS;
+    pose->result_frame = fg_frame_conv(body->rank, body->shape);
+    conv->x_group_stride = frame_group(&pose->x.tensor, 1, conv->groups, &pose->x_frame);
+    conv->w_group_stride = frame_group(&pose->w.tensor, for_weights, conv->groups, &pose->w_frame);
+    if (conv->direction != FG_FORWARD)
+        exchange_first_axes(&pose->w_frame);
+    if (for_weights) {
+        exchange_first_axes(&pose->x_frame);
+        exchange_first_axes(&pose->result_frame);
+        const fg_window *forward = &node->settings.window;
+        for (int axis = 0; axis < FG_SPATIAL; axis++) {
+            conv->window.output[axis] = forward->kernel[axis];
+            conv->window.kernel[axis] = forward->output[axis];
+            conv->window.stride[axis] = forward->dilation[axis];
+            conv->window.dilation[axis] = forward->stride[axis];
+        }
+    }
+    conv->batch = pose->x_frame.count[for_weights];
+    conv->channels = pose->x_frame.count[!for_weights];
+    conv->filters = pose->w_frame.count[conv->direction != FG_FORWARD];
+}
+
+static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+
+/* In backward-data, tap t reaches only positions congruent to t * dilation - pad modulo the stride.
+ * So taps this far apart reach the same ones. */
+static int64_t tap_period(const fg_window *forward, int axis)
+{
+    return forward->stride[axis] / common_divisor(forward->stride[axis], forward->dilation[axis]);
+}
+
+static int64_t first_position(const fg_window *forward, int axis, int64_t tap)
+{
+    int64_t stride = forward->stride[axis];
+    return ((tap * forward->dilation[axis] - forward->pad[axis]) % stride + stride) % stride;
+}
+
+/* Narrows one axis of a pose to the phase that begins with `tap`: a dense convolution of dy with
+ * every period-th tap, last first. Gives false if the phase has no positions. */
+static bool pose_phase(const fg_window *forward, int axis, int64_t tap, posed *pose)
+{
+    int64_t stride = forward->stride[axis], dilation = forward->dilation[axis];
+    int64_t period = tap_period(forward, axis), first = first_position(forward, axis, tap);
+    int64_t taps = fg_divide_up(forward->kernel[axis] - tap, period);
+    int64_t last_tap = tap + (taps - 1) * period;
+    fg_window *window = &pose->conv.window;
+    window->input[axis] = forward->output[axis];
+    window->output[axis] = fg_divide_up(forward->input[axis] - first, stride);
+    window->kernel[axis] = taps;
+    window->stride[axis] = 1;
+    window->dilation[axis] = dilation * period / stride;
+    window->pad[axis] = (last_tap * dilation - forward->pad[axis] - first) / stride;
+
+    int logical = pose->result_frame.rank - FG_SPATIAL + axis;
+    if (logical >= FG_AXIS_D) {
+        pose->result_frame.start[logical] = first;
+        pose->result_frame.step[logical] = stride;
+        pose->result_frame.count[logical] = window->output[axis];
+        pose->w_frame.start[logical] = last_tap;
+        pose->w_frame.step[logical] = -period;
+        pose->w_frame.count[logical] = taps;
+    }
+    return first < forward->input[axis];
+}
+
+static fg_status lower_phases(fg_lowering *lowering, fg_region region, const fg_body *body,
+                              posed *pose, fg_parts *parts)
+{
+    const fg_window forward = pose->conv.window;
+    int64_t phases[FG_SPATIAL], tap[FG_SPATIAL] = {0};
+    bool covered = true;
+    for (int axis = 0; axis < FG_SPATIAL; axis++) {
+        phases[axis] = fg_min(forward.kernel[axis], tap_period(&forward, axis));
+        covered &= phases[axis] == forward.stride[axis];
+    }
+    /* Positions that no tap reaches get the epilogue of an empty sum. */
+    if (!covered)
+        FG_TRY(fg_lower_map(lowering, region, parts));
+    do {
+        bool has_positions = true;
+        for (int axis = 0; axis < FG_SPATIAL; axis++)
+            has_positions &= pose_phase(&forward, axis, tap[axis], pose);
+        if (has_positions)
+            FG_TRY(add_part(lowering, body, pose, parts));
+    } while (fg_advance(tap, phases, FG_SPATIAL));
+    return FG_OK;
+}
+
+static bool sums_nothing(const posed *pose)
+{
+    return !fg_tensor_count(&pose->x.tensor) || !fg_tensor_count(&pose->w.tensor);
+}
+
+fg_status fg_lower_conv(fg_lowering *lowering, fg_region region, const fg_node *node,
+                        fg_parts *parts)
+{
+    bool for_weights = node->settings.direction == FG_BACKWARD_WEIGHTS;
+    posed pose = {.x = lowering->layouts->values[node->in[for_weights]],
+                  .w = lowering->layouts->values[node->in[!for_weights]]};
+    if (sums_nothing(&pose))
+        return fg_lower_map(lowering, region, parts);
+    if (pose.x.tensor.dtype == FG_F32 && pose.w.tensor.dtype != FG_F32)
+        FG_TRY(fg_lower_stage(lowering, &pose.w, FG_F32, parts));
+    fg_body body;
+    FG_TRY(fg_lower_body(lowering, region, RESERVED, false, &body));
+    pose_node(node, &body, &pose);
+    return node->settings.direction == FG_BACKWARD_DATA
+               ? lower_phases(lowering, region, &body, &pose, parts)
+               : add_part(lowering, &body, &pose, parts);
+}
+
+/* The longest four of linear's leading axes become N, D, H and W. Each index of the others, which
+ * `outer` receives, is a part of its own. */
+static fg_frame frame_rows(const fg_tensor *tensor, int64_t *outer)
+{
+    int last = tensor->rank - 1;
+    fg_frame frame = fg_frame_whole(tensor->rank, tensor->shape);
+    int kept = (int)fg_min(last, 1 + FG_SPATIAL), given = 0;
+    for (int axis = 0; axis < last; axis++) {
+        int longer = 0;
+        for (int other = 0; other < last; other++)
+            longer += tensor->shape[other] > tensor->shape[axis] ||
+                      (tensor->shape[other] == tensor->shape[axis] && other < axis);
+        outer[axis] = longer < kept ? 1 : tensor->shape[axis];
+        frame.count[axis] /= outer[axis];
+        frame.axis[axis] = longer >= kept ? -1 : given ? FG_CONV_RANK - kept + given : FG_AXIS_N;
+        given += longer < kept;
+    }
+    frame.axis[last] = FG_AXIS_C;
+    return frame;
+}
+
+fg_status fg_lower_linear(fg_lowering *lowering, fg_region region, const fg_node *node,
+                          fg_parts *parts)
+{
+    posed pose = {.x = lowering->layouts->values[node->in[0]],
+                  .w = lowering->layouts->values[node->in[1]]};
+    if (sums_nothing(&pose))
+        return fg_lower_map(lowering, region, parts);
+    fg_body body;
+    FG_TRY(fg_lower_body(lowering, region, RESERVED, false, &body));
+    int last = body.rank - 1;
+    int64_t outer[FG_MAX_RANK], sizes[FG_CONV_RANK] = {1, 1, 1, 1, 1};
+    pose.x_frame = pose.result_frame = frame_rows(&pose.x.tensor, outer);
+    pose.result_frame.count[last] = body.shape[last];
+    for (int axis = 0; axis <= last; axis++)
+        if (pose.x_frame.axis[axis] >= 0)
+            sizes[pose.x_frame.axis[axis]] = pose.x_frame.count[axis];
+
+    fg_conv *conv = &pose.conv;
+    *conv = (fg_conv){.batch = sizes[FG_AXIS_N],
+                      .groups = 1,
+                      .channels = sizes[FG_AXIS_C],
+                      .filters = body.shape[last],
+                      .x_group_stride = sizes[FG_AXIS_C] * pose.x.tensor.strides[last]};
+    conv->w_group_stride = frame_group(&pose.w.tensor, 0, 1, &pose.w_frame);
+    for (int axis = 0; axis < FG_SPATIAL; axis++) {
+        conv->window.input[axis] = conv->window.output[axis] = sizes[FG_AXIS_D + axis];
+        conv->window.kernel[axis] = conv->window.stride[axis] = conv->window.dilation[axis] = 1;
+    }
+    do {
+        for (int axis = 0; axis < last; axis++)
+            pose.result_frame.start[axis] = pose.x_frame.start[axis];
+        FG_TRY(add_part(lowering, &body, &pose, parts));
+    } while (fg_advance(pose.x_frame.start, outer, last));
+    return FG_OK;
+}

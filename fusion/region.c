@@ -1,0 +1,176 @@
+#include "fusion/region.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Nodes are visited in order, and each joins the group of one of its operands or starts its own.
+ * Groups run in the order of `position`. A node may join a group that runs after all its other
+ * operands' groups; and a group that nothing else has read from yet may move to the end. Neither
+ * can make a cycle. A group is known by the index of a node. */
+typedef struct group {
+    int parent; /* itself, or the group that took it in */
+    int position;
+    int size;
+    bool open;     /* elementwise nodes may join */
+    bool anchored; /* it has a node that is not elementwise */
+    bool read;     /* by another group */
+} group;
+
+typedef struct matcher {
+    const fg_graph *graph;
+    group *groups;
+} matcher;
+
+static group *group_of(const matcher *self, int node)
+{
+    group *groups = self->groups;
+    while (groups[node].parent != node)
+        node = groups[node].parent = groups[groups[node].parent].parent;
+    return &groups[node];
+}
+
+static group *source_of(const matcher *self, int value)
+{
+    const fg_value *operand = &self->graph->values[value];
+    return operand->source == FG_FROM_NODE ? group_of(self, operand->producer) : NULL;
+}
+
+/* The group of a node's operand, if that group is open and has the shape of the node's result. */
+static group *joinable(const matcher *self, const fg_node *node, int operand)
+{
+    const fg_tensor *from = &self->graph->values[node->in[operand]].tensor;
+    const fg_tensor *to = &self->graph->values[node->out[0]].tensor;
+    group *source = source_of(self, node->in[operand]);
+    bool same_shape = from->rank == to->rank &&
+                      !memcmp(from->shape, to->shape, (size_t)to->rank * sizeof *to->shape);
+    return source && source->open && same_shape ? source : NULL;
+}
+
+static bool runs_last(const matcher *self, const fg_node *node, const group *candidate)
+{
+    for (int i = 0; i < node->in_count; i++) {
+        const group *source = source_of(self, node->in[i]);
+        if (source && source->position > candidate->position)
+            return false;
+    }
+    return true;
+}
+
+static group *choose_host(const matcher *self, const fg_node *node)
+{
+    if (node->family == FG_FAMILY_SCAN) {
+        group *source = joinable(self, node, 0);
+        return source && !source->anchored && !source->read ? source : NULL;
+    }
+    group *host = NULL;
+    for (int i = 0; node->family == FG_FAMILY_ELEMENTWISE && i < node->in_count; i++) {
+        group *source = joinable(self, node, i);
+        if (!source || (source->read && !runs_last(self, node, source)))
+            continue;
+        if (!host || source->anchored > host->anchored ||
+            (source->anchored == host->anchored && source->position > host->position))
+            host = source;
+    }
+    return host;
+}
+
+static void take_in(group *host, group *guest)
+{
+    guest->parent = host->parent;
+    host->size += guest->size;
+    host->anchored |= guest->anchored;
+}
+
+static void place_node(const matcher *self, int index, bool fuse)
+{
+    const fg_node *node = &self->graph->nodes[index];
+    group *own = &self->groups[index];
+    *own = (group){.parent = index,
+                   .position = index,
+                   .size = 1,
+                   .open = fuse && !node->no_fuse && node->family != FG_FAMILY_RESHAPE &&
+                           node->family != FG_FAMILY_CONCAT,
+                   .anchored = node->family != FG_FAMILY_ELEMENTWISE};
+    group *host = own->open ? choose_host(self, node) : NULL;
+    if (host) {
+        take_in(host, own);
+        if (!host->read)
+            host->position = index;
+    }
+    for (int i = 0; i < node->in_count; i++) {
+        group *source = source_of(self, node->in[i]);
+        if (!source || source == host)
+            continue;
+        if (host && !host->read && joinable(self, node, i) && !source->anchored && !source->read)
+            take_in(host, source);
+        else
+            source->read = true;
+    }
+}
+
+static void mark_live(const fg_graph *graph, bool *live)
+{
+    for (int i = 0; i < graph->output_count; i++)
+        live[graph->values[graph->outputs[i]].producer] = true;
+    for (int index = graph->node_count - 1; index >= 0; index--) {
+        const fg_node *node = &graph->nodes[index];
+        for (int i = 0; live[index] && i < node->in_count; i++)
+            if (graph->values[node->in[i]].source == FG_FROM_NODE)
+                live[graph->values[node->in[i]].producer] = true;
+    }
+}
+
+fg_status fg_regions_match(const fg_graph *graph, bool fuse, fg_arena *arena, fg_regions *regions)
+{
+    int count = graph->node_count;
+    matcher self = {graph, FG_NEW(arena, group, count)};
+    *regions = (fg_regions){FG_NEW(arena, fg_region, count), 0, FG_NEW(arena, bool, count)};
+    int *members = FG_NEW(arena, int, count);
+    int *next = FG_NEW(arena, int, count); /* for each position, where its next member goes */
+    if (!self.groups || !regions->list || !regions->live || !members || !next)
+        return fg_out_of_memory();
+    mark_live(graph, regions->live);
+    for (int node = 0; node < count; node++)
+        if (regions->live[node])
+            place_node(&self, node, fuse);
+
+    /* A group's position is always one of its own nodes. */
+    for (int node = 0, used = 0; node < count; node++) {
+        const group *found = regions->live[node] ? group_of(&self, node) : NULL;
+        if (!found || found->position != node)
+            continue;
+        regions->list[regions->count++] = (fg_region){members + used, found->size};
+        next[node] = used;
+        used += found->size;
+    }
+    for (int node = 0; node < count; node++)
+        if (regions->live[node])
+            members[next[group_of(&self, node)->position]++] = node;
+    return FG_OK;
+}
+
+const fg_node *fg_region_anchor(const fg_graph *graph, fg_region region)
+{
+    for (int i = 0; i < region.count; i++)
+        if (graph->nodes[region.nodes[i]].family != FG_FAMILY_ELEMENTWISE)
+            return &graph->nodes[region.nodes[i]];
+    return NULL;
+}
+
+static int compare_indices(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+int fg_region_find(fg_region region, int node)
+{
+    const int *found =
+        bsearch(&node, region.nodes, (size_t)region.count, sizeof node, compare_indices);
+    return found ? (int)(found - region.nodes) : -1;
+}
+
+bool fg_region_makes(const fg_graph *graph, fg_region region, int value)
+{
+    return graph->values[value].source == FG_FROM_NODE &&
+           fg_region_find(region, graph->values[value].producer) >= 0;
+}

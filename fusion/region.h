@@ -1,0 +1,26 @@
+/* Matching: which nodes may share a launch. It never changes the graph. */
+#pragma once
+
+#include "ops/graph.h"
+
+/* One node of any kind, or nodes whose results have one shape: elementwise nodes and at most one
+ * anchor (a convolution, linear, pooling, softmax or scan). Only a scan reads from its own region.
+ * So any run of a region's nodes is a region too. */
+typedef struct fg_region {
+    const int *nodes; /* ascending */
+    int count;
+} fg_region;
+
+typedef struct fg_regions {
+    fg_region *list; /* each after those that it reads from */
+    int count;
+    bool *live; /* for each node, whether an output depends on it; the rest are in no region */
+} fg_regions;
+
+fg_status fg_regions_match(const fg_graph *graph, bool fuse, fg_arena *arena, fg_regions *regions);
+
+/* The region's node that is not elementwise, or NULL. */
+const fg_node *fg_region_anchor(const fg_graph *graph, fg_region region);
+int fg_region_find(fg_region region, int node); /* its position, or -1 */
+/* Whether one of the region's nodes computes the value. */
+bool fg_region_makes(const fg_graph *graph, fg_region region, int value);

@@ -1,0 +1,43 @@
+/* A graph as steps with their solvers and memory: all of planning that needs no device. */
+#pragma once
+
+#include "fusion/select.h"
+
+typedef struct fg_step {
+    fg_region region;
+    fg_parts parts;
+    fg_solution solution; /* all zero for a step with no parts */
+    /* For a step that a fused region fell back to: why, and what refused the whole region. */
+    const char *fallback;
+    const fg_solution *refused;
+    int64_t scratch_bytes, scratch_offset; /* its parts run in turn, and share it */
+} fg_step;
+
+typedef struct fg_keyed_decision {
+    fg_hash key;
+    fg_decision decision;
+} fg_keyed_decision;
+
+typedef struct fg_schedule {
+    fg_layouts layouts;
+    fg_step *steps;
+    int step_count;
+    int64_t scratch_limit; /* what the workspace limit left for a step's own use */
+    int64_t workspace_bytes;
+    fg_keyed_decision *decisions; /* which, recalled, give this schedule again */
+    int decision_count;
+} fg_schedule;
+
+/* Fails with FG_ERROR_NO_PLAN, or with FG_ERROR_VERIFY where banned solvers were the last. */
+fg_status fg_schedule_make(const fg_graph *graph, const fg_request *request, fg_arena *arena,
+                           fg_schedule *schedule);
+
+/* The whole graph, which must be one region, as one step of that decision; or, for a decision with
+ * no solver, as one step for each node. */
+fg_status fg_schedule_pin(const fg_graph *graph, const fg_request *request,
+                          const fg_decision *decision, fg_arena *arena, fg_schedule *schedule);
+
+/* The launch that names a step, or NULL if it has none. */
+const fg_launch *fg_step_main_launch(const fg_step *step);
+/* What a decision for the step is stored under. */
+fg_hash fg_step_key(const fg_step *step);
