@@ -12,6 +12,17 @@ double fg_element_read(fg_dtype dtype, const void *data, int64_t offset);
 int64_t fg_element_read_integer(fg_dtype dtype, const void *data, int64_t offset);
 /* To an integer type it rounds and saturates, and NaN gives 0. */
 void fg_element_write(fg_dtype dtype, void *data, int64_t offset, double value);
+/* The same for `count` elements that lie `stride` apart. */
+void fg_row_read(fg_dtype dtype, const void *data, int64_t offset, int64_t stride, int count,
+                 double *values);
+void fg_row_write(fg_dtype dtype, void *data, int64_t offset, int64_t stride, int count,
+                  const double *values);
+/* What fg_element_write would store. */
+double fg_round_to(fg_dtype dtype, double value);
+int64_t fg_round_to_integer(fg_dtype dtype, double value);
+/* An integer type's range. */
+int64_t fg_dtype_least(fg_dtype dtype);
+int64_t fg_dtype_most(fg_dtype dtype);
 
 /* Reads a caller's struct, checks it against the limits and fills in its strides. */
 fg_status fg_tensor_accept(const fg_tensor *given, fg_tensor *tensor);
@@ -19,6 +30,7 @@ fg_status fg_tensor_accept(const fg_tensor *given, fg_tensor *tensor);
 void fg_tensor_set_layout(fg_tensor *tensor, fg_layout layout);
 /* Whether the strides are those of `layout`, axes of size 1 aside. */
 bool fg_tensor_has_layout(const fg_tensor *tensor, fg_layout layout);
+bool fg_tensor_has_shape(const fg_tensor *tensor, const int64_t *shape, int rank);
 int64_t fg_tensor_count(const fg_tensor *tensor);
 
 static inline int64_t fg_offset(const int64_t *strides, const int64_t *at, int rank)

@@ -1,0 +1,164 @@
+#include "ops/elementwise.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "base/integer.h"
+
+static fg_status infer_unary(const fg_inference *inference)
+{
+    (void)inference;
+    return FG_OK;
+}
+
+static fg_status infer_activation(const fg_inference *inference)
+{
+    fg_node *node = inference->node;
+    node->settings.alpha = fg_node_number(node, "alpha");
+    node->settings.beta = fg_node_number(node, "beta");
+    node->settings.gamma = fg_node_number(node, "gamma");
+    node->settings.approximate = fg_node_number(node, "approximate") != 0;
+    return fg_need_float(inference->x);
+}
+
+static fg_status infer_relu(const fg_inference *inference)
+{
+    inference->node->settings.high = INFINITY;
+    return FG_OK;
+}
+
+static fg_status infer_clip(const fg_inference *inference)
+{
+    fg_settings *settings = &inference->node->settings;
+    fg_dtype dtype = inference->x->dtype;
+    double low = fg_node_number(inference->node, "min");
+    double high = fg_node_number(inference->node, "max");
+    if (fg_is_float(dtype)) {
+        settings->low = (float)low;
+        settings->high = (float)high;
+        return FG_OK;
+    }
+    double least = (double)fg_dtype_least(dtype), past = (double)fg_dtype_most(dtype) + 1;
+    if (low != floor(low) || high != floor(high) || low >= past || high < least)
+        return fg_invalid(
+            "min %.15g and max %.15g must be whole and leave a value that '%s', which "
+            "is %s, can hold",
+            low, high, inference->x->name, fg_dtype_name(dtype));
+    settings->low = low > least ? low : -INFINITY;
+    settings->high = high < past ? high : INFINITY;
+    return FG_OK;
+}
+
+static fg_status infer_cast(const fg_inference *inference)
+{
+    inference->result->dtype = (fg_dtype)fg_node_number(inference->node, "to");
+    return FG_OK;
+}
+
+static fg_status infer_binary(const fg_inference *inference)
+{
+    fg_node *node = inference->node;
+    const fg_tensor *a = inference->x, *b = fg_node_operand(inference->graph, node, 1);
+    fg_tensor *result = inference->result;
+    if (fg_node_function(node) == FG_FUNCTION_DIV)
+        FG_TRY(fg_need_float(a));
+    result->rank = (int)fg_max(a->rank, b->rank);
+    node->first_axis[0] = result->rank - a->rank;
+    node->first_axis[1] = result->rank - b->rank;
+    for (int axis = 0; axis < result->rank; axis++) {
+        int64_t left = axis < node->first_axis[0] ? 1 : a->shape[axis - node->first_axis[0]];
+        int64_t right = axis < node->first_axis[1] ? 1 : b->shape[axis - node->first_axis[1]];
+        if (left != right && left != 1 && right != 1)
+            return fg_invalid("'%s' of shape %s and '%s' of shape %s do not broadcast", a->name,
+                              FG_SHAPE(a), b->name, FG_SHAPE(b));
+        result->shape[axis] = left == 1 ? right : left;
+    }
+    return fg_need_like_types(inference);
+}
+
+/* Every later operand covers `rank` axes of x, from its channels on. */
+static fg_status infer_parameters(const fg_inference *inference, int rank)
+{
+    fg_node *node = inference->node;
+    FG_TRY(fg_need_rank(inference->x, 2, FG_MAX_RANK));
+    for (int i = 1; i < node->in_count; i++) {
+        FG_TRY(fg_need_shape(fg_node_operand(inference->graph, node, i), inference->x->shape + 1,
+                             rank));
+        node->first_axis[i] = 1;
+    }
+    return fg_need_like_types(inference);
+}
+
+static fg_status infer_bias(const fg_inference *inference)
+{
+    return infer_parameters(inference, 1);
+}
+
+static fg_status infer_prelu(const fg_inference *inference)
+{
+    const fg_tensor *slope = fg_node_operand(inference->graph, inference->node, 1);
+    if (slope->rank == 1 && slope->shape[0] == 1)
+        return fg_need_like_types(inference);
+    return infer_parameters(inference, 1);
+}
+
+static fg_status infer_batchnorm(const fg_inference *inference)
+{
+    fg_settings *settings = &inference->node->settings;
+    settings->epsilon = fg_node_number(inference->node, "epsilon");
+    settings->per_activation = fg_node_number(inference->node, "mode") != 0;
+    FG_TRY(fg_need_float(inference->x));
+    return infer_parameters(inference, settings->per_activation ? inference->x->rank - 1 : 1);
+}
+
+static const char *const type_names[] = {"f32", "f16", "bf16", "i8", "u8", "i32", "i64", NULL};
+static const char *const modes[] = {"spatial", "per_activation", NULL};
+static const char *const approximations[] = {"none", "tanh", NULL};
+_Static_assert(FG_COUNT(type_names) == FG_DTYPE_COUNT + 1, "a name for each fg_dtype, in order");
+
+static const fg_rule to = {"to", FG_RULE_WORD, .required = true, .words = type_names};
+static const fg_rule mode = {"mode", FG_RULE_WORD, .words = modes};
+static const fg_rule approximate = {"approximate", FG_RULE_WORD, .words = approximations};
+static const fg_rule epsilon = {"epsilon", FG_RULE_REAL, 1e-5, 0, FLT_MAX};
+static const fg_rule clip_min = {"min", FG_RULE_REAL, -INFINITY, -INFINITY, INFINITY};
+static const fg_rule clip_max = {"max", FG_RULE_REAL, INFINITY, -INFINITY, INFINITY};
+
+#define REAL(name, fallback) (&(const fg_rule){name, FG_RULE_REAL, fallback, -FLT_MAX, FLT_MAX})
+#define OP(name, function, operands) \
+    name, FG_FAMILY_ELEMENTWISE, FG_FUNCTION_##function, operands, operands
+
+const fg_op fg_elementwise_ops[] = {
+    {OP("identity", IDENTITY, 1), infer_unary},
+    {OP("neg", NEG, 1), infer_unary},
+    {OP("abs", ABS, 1), infer_unary},
+    {OP("relu", CLIP, 1), infer_relu},
+    {OP("clip", CLIP, 1), infer_clip, {&clip_min, &clip_max}},
+    {OP("cast", CAST, 1), infer_cast, {&to}},
+    {OP("add", ADD, 2), infer_binary},
+    {OP("sub", SUB, 2), infer_binary},
+    {OP("mul", MUL, 2), infer_binary},
+    {OP("div", DIV, 2), infer_binary},
+    {OP("max", MAX, 2), infer_binary},
+    {OP("min", MIN, 2), infer_binary},
+    {OP("bias", ADD, 2), infer_bias},
+    {OP("prelu", PRELU, 2), infer_prelu},
+    {OP("batchnorm", BATCHNORM, 5), infer_batchnorm, {&epsilon, &mode}},
+    {OP("exp", EXP, 1), infer_activation},
+    {OP("log", LOG, 1), infer_activation},
+    {OP("sqrt", SQRT, 1), infer_activation},
+    {OP("power", POWER, 1),
+     infer_activation,
+     {REAL("alpha", 0), REAL("beta", 1), REAL("gamma", 1)}},
+    {OP("tanh", TANH, 1), infer_activation, {REAL("alpha", 1), REAL("beta", 1)}},
+    {OP("sigmoid", SIGMOID, 1), infer_activation},
+    {OP("silu", SILU, 1), infer_activation},
+    {OP("softplus", SOFTPLUS, 1), infer_activation},
+    {OP("leaky_relu", LEAKY_RELU, 1), infer_activation, {REAL("alpha", 0.01)}},
+    {OP("elu", ELU, 1), infer_activation, {REAL("alpha", 1)}},
+    {OP("hardsigmoid", HARDSIGMOID, 1),
+     infer_activation,
+     {REAL("alpha", 1.0 / 6), REAL("beta", 0.5)}},
+    {OP("hardswish", HARDSWISH, 1), infer_activation},
+    {OP("gelu", GELU, 1), infer_activation, {&approximate}},
+    {NULL},
+};

@@ -1,0 +1,15 @@
+/* Limits on graphs. They lie far above real networks, and keep size arithmetic inside 63 bits. */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    FG_MAX_NODES = 1 << 18,
+    FG_MAX_VALUES = 1 << 20, /* inputs, constants and nodes' results together */
+    FG_MAX_OPERANDS = 4096,  /* of one concat */
+    FG_MAX_NAME_BYTES = 512,
+    FG_MAX_STEP = 1 << 20 /* a stride, dilation, padding or group count */
+};
+
+/* Holds for a tensor's span in memory, and for its packed size with any size of 0 taken as 1. */
+#define FG_MAX_TENSOR_BYTES ((int64_t)1 << 40)

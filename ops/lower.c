@@ -1,0 +1,156 @@
+/* Elementwise nodes as instructions. */
+#include <math.h>
+
+#include "ops/elementwise.h"
+
+static int real(fg_expr *expr, double number) { return fg_expr_constant(expr, FG_F32, number); }
+
+static int times(fg_expr *expr, int x, double factor)
+{
+    return factor == 1 ? x : fg_expr_binary(expr, FG_MUL, x, real(expr, factor));
+}
+
+static int affine(fg_expr *expr, int x, double factor, double offset)
+{
+    if (offset == 0)
+        return times(expr, x, factor);
+    if (factor == 1)
+        return fg_expr_binary(expr, FG_ADD, x, real(expr, offset));
+    int scale = real(expr, factor);
+    return fg_expr_ternary(expr, FG_FMA, x, scale, real(expr, offset));
+}
+
+static int clamp(fg_expr *expr, int x, double low, double high)
+{
+    fg_dtype type = expr->code[x].type;
+    if (low != -INFINITY)
+        x = fg_expr_binary(expr, FG_MAX, x, fg_expr_constant(expr, type, low));
+    if (high != INFINITY)
+        x = fg_expr_binary(expr, FG_MIN, x, fg_expr_constant(expr, type, high));
+    return x;
+}
+
+/* numerator / (1 + exp(exponent)), in which nothing cancels and overflow gives the right limit. */
+static int logistic(fg_expr *expr, int numerator, int exponent)
+{
+    int denominator = affine(expr, fg_expr_unary(expr, FG_EXP, exponent), 1, 1);
+    return fg_expr_binary(expr, FG_DIV, numerator, denominator);
+}
+
+static int sigmoid(fg_expr *expr, int x)
+{
+    int one = real(expr, 1);
+    return logistic(expr, one, fg_expr_unary(expr, FG_NEG, x));
+}
+
+/* max(x, 0) + log1p(exp(-|x|)) neither overflows nor loses small results. */
+static int softplus(fg_expr *expr, int x)
+{
+    int exponent = fg_expr_unary(expr, FG_NEG, fg_expr_unary(expr, FG_ABS, x));
+    int excess = fg_expr_unary(expr, FG_LOG1P, fg_expr_unary(expr, FG_EXP, exponent));
+    return fg_expr_binary(expr, FG_ADD, clamp(expr, x, 0, INFINITY), excess);
+}
+
+static int gelu(fg_expr *expr, int x, bool approximate)
+{
+    if (!approximate) {
+        int error_function = fg_expr_unary(expr, FG_ERF, times(expr, x, M_SQRT1_2));
+        return fg_expr_binary(expr, FG_MUL, x, affine(expr, error_function, 0.5, 0.5));
+    }
+    /* (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which keeps its digits for negative u. */
+    const double factor = -M_2_SQRTPI * M_SQRT2;
+    int slope = affine(expr, fg_expr_binary(expr, FG_MUL, x, x), factor * 0.044715, factor);
+    return logistic(expr, x, fg_expr_binary(expr, FG_MUL, x, slope));
+}
+
+static int power(fg_expr *expr, int base, double exponent)
+{
+    enum { MOST_FACTORS = 8 };
+    if (exponent == 0 || exponent != floor(exponent) || fabs(exponent) > MOST_FACTORS)
+        return fg_expr_binary(expr, FG_POW, base, real(expr, exponent));
+    unsigned factors = (unsigned)fabs(exponent);
+    int product = base;
+    for (int bit = 30 - __builtin_clz(factors); bit >= 0; bit--) {
+        product = fg_expr_binary(expr, FG_MUL, product, product);
+        if (factors >> bit & 1)
+            product = fg_expr_binary(expr, FG_MUL, product, base);
+    }
+    return exponent > 0 ? product : fg_expr_binary(expr, FG_DIV, real(expr, 1), product);
+}
+
+static int batchnorm(fg_expr *expr, const int *operands, double epsilon)
+{
+    int variance = affine(expr, operands[FG_BATCHNORM_VARIANCE], 1, epsilon);
+    int deviation = fg_expr_unary(expr, FG_SQRT, variance);
+    int scale = fg_expr_binary(expr, FG_DIV, operands[FG_BATCHNORM_SCALE], deviation);
+    int centre = fg_expr_binary(expr, FG_MUL, operands[FG_BATCHNORM_MEAN], scale);
+    int shift = fg_expr_binary(expr, FG_SUB, operands[FG_BATCHNORM_SHIFT], centre);
+    return fg_expr_ternary(expr, FG_FMA, operands[0], scale, shift);
+}
+
+static int where_not_positive(fg_expr *expr, int x, int instead)
+{
+    return fg_expr_ternary(expr, FG_SELECT, x, x, instead);
+}
+
+int fg_node_lower(const fg_graph *graph, const fg_node *node, fg_expr *expr, const int *operands)
+{
+    const fg_settings *settings = &node->settings;
+    double alpha = settings->alpha, beta = settings->beta;
+    int x = operands[0];
+    switch (fg_node_function(node)) {
+    case FG_FUNCTION_IDENTITY:
+        break;
+    case FG_FUNCTION_CAST:
+        return fg_expr_cast(expr, x, graph->values[node->out[0]].tensor.dtype);
+    case FG_FUNCTION_ADD:
+        return fg_expr_binary(expr, FG_ADD, x, operands[1]);
+    case FG_FUNCTION_SUB:
+        return fg_expr_binary(expr, FG_SUB, x, operands[1]);
+    case FG_FUNCTION_MUL:
+        return fg_expr_binary(expr, FG_MUL, x, operands[1]);
+    case FG_FUNCTION_DIV:
+        return fg_expr_binary(expr, FG_DIV, x, operands[1]);
+    case FG_FUNCTION_MAX:
+        return fg_expr_binary(expr, FG_MAX, x, operands[1]);
+    case FG_FUNCTION_MIN:
+        return fg_expr_binary(expr, FG_MIN, x, operands[1]);
+    case FG_FUNCTION_NEG:
+        return fg_expr_unary(expr, FG_NEG, x);
+    case FG_FUNCTION_ABS:
+        return fg_expr_unary(expr, FG_ABS, x);
+    case FG_FUNCTION_CLIP:
+        return clamp(expr, x, settings->low, settings->high);
+    case FG_FUNCTION_PRELU:
+        return where_not_positive(expr, x, fg_expr_binary(expr, FG_MUL, x, operands[1]));
+    case FG_FUNCTION_BATCHNORM:
+        return batchnorm(expr, operands, settings->epsilon);
+    case FG_FUNCTION_EXP:
+        return fg_expr_unary(expr, FG_EXP, x);
+    case FG_FUNCTION_LOG:
+        return fg_expr_unary(expr, FG_LOG, x);
+    case FG_FUNCTION_SQRT:
+        return fg_expr_unary(expr, FG_SQRT, x);
+    case FG_FUNCTION_POWER:
+        return power(expr, affine(expr, x, beta, alpha), settings->gamma);
+    case FG_FUNCTION_TANH:
+        return times(expr, fg_expr_unary(expr, FG_TANH, times(expr, x, alpha)), beta);
+    case FG_FUNCTION_SIGMOID:
+        return sigmoid(expr, x);
+    case FG_FUNCTION_SILU:
+        return logistic(expr, x, fg_expr_unary(expr, FG_NEG, x));
+    case FG_FUNCTION_SOFTPLUS:
+        return softplus(expr, x);
+    case FG_FUNCTION_LEAKY_RELU:
+        return where_not_positive(expr, x, times(expr, x, alpha));
+    case FG_FUNCTION_ELU:
+        return where_not_positive(expr, x, times(expr, fg_expr_unary(expr, FG_EXPM1, x), alpha));
+    case FG_FUNCTION_HARDSIGMOID:
+        return clamp(expr, affine(expr, x, alpha, beta), 0, 1);
+    case FG_FUNCTION_HARDSWISH:
+        return fg_expr_binary(expr, FG_MUL, x, clamp(expr, affine(expr, x, 1.0 / 6, 0.5), 0, 1));
+    case FG_FUNCTION_GELU:
+        return gelu(expr, x, settings->approximate);
+    }
+    return x;
+}

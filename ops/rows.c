@@ -1,0 +1,132 @@
+#include "ops/rows.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/integer.h"
+
+void fg_rows_start(fg_rows *rows, const fg_tensor *tensor, const int64_t *other_strides)
+{
+    const int64_t *strides[2] = {tensor->strides, other_strides};
+    int order[FG_MAX_RANK], count = 0, rank = 0;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        if (tensor->shape[axis] == 1)
+            continue;
+        int place = count++;
+        for (; place > 0 && strides[0][order[place - 1]] < strides[0][axis]; place--)
+            order[place] = order[place - 1];
+        order[place] = axis;
+    }
+    *rows = (fg_rows){.length = 1};
+    for (int i = 0; i < count; i++) {
+        int64_t size = tensor->shape[order[i]];
+        bool joins = true;
+        for (int side = 0; side < 2; side++)
+            joins &= rows->strides[side] == strides[side][order[i]] * size;
+        if (i && !joins) {
+            for (int side = 0; side < 2; side++)
+                rows->outer_strides[side][rank] = rows->strides[side];
+            rows->shape[rank++] = rows->length;
+            rows->length = 1;
+        }
+        rows->length *= size;
+        for (int side = 0; side < 2; side++)
+            rows->strides[side] = strides[side][order[i]];
+    }
+    rows->rank = rank;
+    if (!fg_tensor_count(tensor))
+        *rows = (fg_rows){0};
+}
+
+bool fg_rows_next(fg_rows *rows)
+{
+    rows->done += rows->count;
+    if (rows->done == rows->length) {
+        rows->done = 0;
+        if (!fg_advance(rows->at, rows->shape, rows->rank))
+            return false;
+    }
+    rows->count = (int)fg_min(FG_ROW, rows->length - rows->done);
+    for (int side = 0; side < 2; side++)
+        rows->offsets[side] = fg_offset(rows->outer_strides[side], rows->at, rows->rank) +
+                              rows->done * rows->strides[side];
+    return true;
+}
+
+fg_summary fg_tensor_summarize(const fg_tensor *tensor)
+{
+    fg_summary summary = {0};
+    double squares = 0, values[FG_ROW];
+    int64_t finite = 0;
+    fg_rows rows;
+    for (fg_rows_start(&rows, tensor, tensor->strides); fg_rows_next(&rows);) {
+        fg_row_read(tensor->dtype, tensor->data, rows.offsets[0], rows.strides[0], rows.count,
+                    values);
+        for (int i = 0; i < rows.count; i++) {
+            summary.positive |= values[i] > 0;
+            summary.negative |= values[i] < 0;
+            if (fabs(values[i]) <= DBL_MAX) {
+                squares += values[i] * values[i];
+                finite++;
+            }
+        }
+    }
+    summary.rms = finite ? sqrt(squares / (double)finite) : 0;
+    summary.not_finite = finite < fg_tensor_count(tensor);
+    return summary;
+}
+
+static inline void move_row(char *to, const char *from, const fg_rows *rows, int64_t size)
+{
+    for (int i = 0; i < rows->count; i++)
+        memcpy(to + (rows->offsets[0] + i * rows->strides[0]) * size,
+               from + (rows->offsets[1] + i * rows->strides[1]) * size, (size_t)size);
+}
+
+static void copy_row(const fg_tensor *to, void *memory, const fg_tensor *from, const fg_rows *rows)
+{
+    double values[FG_ROW];
+    size_t size = fg_dtype_size(to->dtype);
+    if (to->dtype != from->dtype) {
+        fg_row_read(from->dtype, from->data, rows->offsets[1], rows->strides[1], rows->count,
+                    values);
+        fg_row_write(to->dtype, memory, rows->offsets[0], rows->strides[0], rows->count, values);
+    } else if (size == 1) {
+        move_row(memory, from->data, rows, 1);
+    } else if (size == 2) {
+        move_row(memory, from->data, rows, 2);
+    } else if (size == 4) {
+        move_row(memory, from->data, rows, 4);
+    } else {
+        move_row(memory, from->data, rows, 8);
+    }
+}
+
+fg_status fg_tensor_copy(const fg_tensor *to, void *memory, const fg_tensor *from)
+{
+    FG_REQUIRE(to);
+    FG_REQUIRE(from);
+    fg_tensor target, source;
+    FG_TRY(fg_tensor_accept(to, &target));
+    FG_TRY(fg_tensor_accept(from, &source));
+    if (!fg_tensor_has_shape(&source, target.shape, target.rank))
+        return fg_fail(FG_ERROR_ARGUMENT, "cannot copy shape %s to shape %s",
+                       fg_show_sizes(source.shape, source.rank).text,
+                       fg_show_sizes(target.shape, target.rank).text);
+    if (target.dtype != source.dtype && !(fg_is_float(target.dtype) && fg_is_float(source.dtype)))
+        return fg_fail(FG_ERROR_ARGUMENT, "cannot copy %s to %s: only float types convert",
+                       fg_dtype_name(source.dtype), fg_dtype_name(target.dtype));
+    if (!fg_tensor_count(&target))
+        return FG_OK;
+    FG_REQUIRE(memory);
+    FG_REQUIRE(from->data);
+    fg_rows rows;
+    fg_rows_start(&rows, &target, source.strides);
+    if (target.dtype == source.dtype && !rows.rank && rows.strides[0] == 1 && rows.strides[1] == 1)
+        memcpy(memory, source.data, fg_tensor_bytes(&target));
+    else
+        while (fg_rows_next(&rows))
+            copy_row(&target, memory, &source, &rows);
+    return FG_OK;
+}
