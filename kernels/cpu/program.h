@@ -19,13 +19,29 @@ typedef struct fg_cpu_block {
     int64_t pitch; /* elements from line to line in those three arrays */
 } fg_cpu_block;
 
+/* An instruction with its place in the evaluator's stack. */
+typedef struct fg_cpu_step {
+    uint8_t opcode, type, slot, operands[3];
+    int8_t sink;    /* a slot that stores this value unconverted, or -1 */
+    uint8_t place;  /* the register that holds the value */
+    int64_t filler; /* a constant's bits, twice over if it has 32 */
+} fg_cpu_step;
+
+/* The registers share FG_REGISTER_BYTES of stack. Each has room for FG_REGISTER_SLACK elements,
+ * the widest vector, past its chunk. */
+enum { FG_REGISTER_BYTES = 25 * 1024, FG_REGISTER_SLACK = 16 };
+
 struct fg_cpu_program {
     /* Loads, computes and stores the block. Any thread may call it; it needs no scratch. */
     void (*run)(const fg_cpu_program *program, const fg_cpu_block *block);
     int rank;
     void *pointers[FG_MAX_SLOTS];
     int64_t strides[FG_MAX_SLOTS][FG_MAX_RANK];
-    fg_expr expr;
+    unsigned slots; /* a bit for each that it loads or stores */
+    int chunk;      /* elements computed at a time; a multiple of FG_REGISTER_SLACK */
+    int register_bytes;
+    int step_count;
+    fg_cpu_step steps[FG_MAX_INSTRUCTIONS];
 };
 
 /* Fills `program`, which lies inside the launch's parameters, for problem->before or
@@ -34,6 +50,12 @@ struct fg_cpu_program {
 void fg_cpu_program_bind(fg_recipe *recipe, fg_launch *launch, const fg_target *target,
                          const fg_problem *problem, const fg_expr *expr, const fg_buffer *buffers,
                          fg_cpu_program *program);
+
+/* Estimated microseconds that one thread takes to run `expr` over `count` elements in cache. */
+double fg_cpu_program_cost(const fg_target *target, const fg_expr *expr, double count);
+
+typedef void fg_cpu_evaluate(const fg_cpu_program *program, const fg_cpu_block *block);
+FG_DECLARE_KERNEL(fg_cpu_evaluate, fg_evaluate);
 
 /* Packed arrays of any float type to and from f32, with vector instructions. */
 typedef void fg_cpu_widen(fg_dtype dtype, const void *from, float *to, int64_t count);

@@ -28,6 +28,7 @@
 
 typedef float fg_floats __attribute__((vector_size(4 * FG_LANES)));
 typedef int32_t fg_ints __attribute__((vector_size(4 * FG_LANES)));
+typedef uint32_t fg_bits __attribute__((vector_size(4 * FG_LANES))); /* arithmetic wraps */
 
 FG_INLINE fg_floats fg_load(const float *from)
 {
@@ -57,15 +58,65 @@ FG_INLINE fg_floats fg_fma(fg_floats a, fg_floats b, fg_floats c)
 #endif
 }
 
+FG_INLINE fg_ints fg_splat_int(int32_t value) { return value + (fg_ints){0}; }
+
+FG_INLINE fg_ints fg_select_int(fg_ints mask, fg_ints yes, fg_ints no)
+{
+    return (yes & mask) | (no & ~mask);
+}
+
+/* 0, 1, 2 and so on. */
+FG_INLINE fg_ints fg_lane_numbers(void)
+{
+    fg_ints numbers = {0};
+    for (int lane = 0; lane < FG_LANES; lane++)
+        numbers[lane] = lane;
+    return numbers;
+}
+
+FG_INLINE fg_ints fg_is_nan(fg_floats value)
+{
+    return value != value; /* NOLINT(misc-redundant-expression) */
+}
+
+FG_INLINE fg_floats fg_abs(fg_floats value) { return (fg_floats)((fg_ints)value & INT32_MAX); }
+
+/* The greater or the lesser, and `b` if either is NaN. */
+FG_INLINE fg_floats fg_greater(fg_floats a, fg_floats b)
+{
+#if FG_LANES == 16
+    return _mm512_max_ps(a, b);
+#elif FG_LANES == 8
+    return _mm256_max_ps(a, b);
+#else
+    return fg_select(a > b, a, b);
+#endif
+}
+
+FG_INLINE fg_floats fg_lesser(fg_floats a, fg_floats b)
+{
+#if FG_LANES == 16
+    return _mm512_min_ps(a, b);
+#elif FG_LANES == 8
+    return _mm256_min_ps(a, b);
+#else
+    return fg_select(a < b, a, b);
+#endif
+}
+
+/* A NaN in either operand passes through: a lane of all ones is one. */
+FG_INLINE fg_floats fg_maximum(fg_floats a, fg_floats b)
+{
+    return (fg_floats)((fg_ints)fg_greater(a, b) | fg_is_nan(a));
+}
+
+FG_INLINE fg_floats fg_minimum(fg_floats a, fg_floats b)
+{
+    return (fg_floats)((fg_ints)fg_lesser(a, b) | fg_is_nan(a));
+}
+
 /* A NaN in `value` passes through; the limits are never NaN. */
 FG_INLINE fg_floats fg_clamp(fg_floats value, fg_floats low, fg_floats high)
 {
-#if FG_LANES == 16
-    return _mm512_min_ps(high, _mm512_max_ps(low, value));
-#elif FG_LANES == 8
-    return _mm256_min_ps(high, _mm256_max_ps(low, value));
-#else
-    value = fg_select(low > value, low, value);
-    return fg_select(high < value, high, value);
-#endif
+    return fg_lesser(high, fg_greater(low, value));
 }

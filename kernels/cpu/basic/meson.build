@@ -1,1 +1,3 @@
-sources += files('solvers.c')
+sources += files('conv_plain.c', 'map.c', 'pool.c', 'program.c', 'softmax.c', 'solvers.c')
+cpu_kernel_sources += files('arithmetic.c', 'evaluate.c', 'pool_kernel.c', 'softmax_kernel.c',
+  'transfer.c')

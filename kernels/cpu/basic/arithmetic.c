@@ -1,0 +1,241 @@
+#include "kernels/cpu/basic/arithmetic.h"
+
+#include "kernels/cpu/elements.h"
+#include "kernels/cpu/functions.h"
+
+typedef int64_t longs __attribute__((vector_size(sizeof(fg_floats))));
+typedef uint64_t long_bits __attribute__((vector_size(sizeof(fg_floats))));
+
+enum { VECTOR_BYTES = sizeof(fg_floats) };
+
+FG_INLINE fg_floats vector_at(fg_chunk chunk, int64_t byte)
+{
+    return fg_load((const float *)(chunk.data + (byte & chunk.mask)));
+}
+
+FG_INLINE fg_floats power(fg_floats base, fg_floats exponent)
+{
+    for (int lane = 0; lane < FG_LANES; lane++)
+        base[lane] = powf(base[lane], exponent[lane]);
+    return base;
+}
+
+/* Sets each vector of the result to `value`, an expression in the operands' vectors A, B and C. */
+#define EACH_VECTOR(value)                                      \
+    for (int64_t byte = 0; byte < bytes; byte += VECTOR_BYTES)  \
+        fg_store((float *)(result + byte), (fg_floats)(value)); \
+    break
+#define A vector_at(a, byte)
+#define B vector_at(b, byte)
+#define C vector_at(c, byte)
+
+static void compute_floats(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk c, char *result,
+                           int64_t bytes)
+{
+    switch (opcode) {
+    case FG_ADD:
+        EACH_VECTOR(A + B);
+    case FG_SUB:
+        EACH_VECTOR(A - B);
+    case FG_MUL:
+        EACH_VECTOR(A * B);
+    case FG_MAX:
+        EACH_VECTOR(fg_maximum(A, B));
+    case FG_MIN:
+        EACH_VECTOR(fg_minimum(A, B));
+    case FG_NEG:
+        EACH_VECTOR(-A);
+    case FG_ABS:
+        EACH_VECTOR(fg_abs(A));
+    case FG_SELECT:
+        EACH_VECTOR(fg_select(A > 0, B, C));
+    case FG_FMA:
+        EACH_VECTOR(fg_fma(A, B, C));
+    case FG_DIV:
+        EACH_VECTOR(A / B);
+    case FG_SQRT:
+        EACH_VECTOR(fg_sqrt(A));
+    case FG_EXP:
+        EACH_VECTOR(fg_exp(A));
+    case FG_EXPM1:
+        EACH_VECTOR(fg_expm1(A));
+    case FG_LOG:
+        EACH_VECTOR(fg_logarithm(A));
+    case FG_LOG1P:
+        EACH_VECTOR(fg_log1p(A));
+    case FG_TANH:
+        EACH_VECTOR(fg_tanh(A));
+    case FG_ERF:
+        EACH_VECTOR(fg_erf(A));
+    default:
+        EACH_VECTOR(power(A, B));
+    }
+}
+
+/* Integer lanes are 64 bits wide under `wide`, and otherwise 32. */
+#define WRAPPING(a, sign, b)                              \
+    (wide ? (fg_floats)((long_bits)(a)sign(long_bits)(b)) \
+          : (fg_floats)((fg_bits)(a)sign(fg_bits)(b)))
+
+FG_INLINE fg_ints exceeds(bool wide, fg_floats a, fg_floats b)
+{
+    return wide ? (fg_ints)((longs)a > (longs)b) : (fg_ints)a > (fg_ints)b;
+}
+
+FG_INLINE void compute_integers(bool wide, fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk c,
+                                char *result, int64_t bytes)
+{
+    const fg_floats zero = {0};
+    switch (opcode) {
+    case FG_ADD:
+        EACH_VECTOR(WRAPPING(A, +, B));
+    case FG_SUB:
+        EACH_VECTOR(WRAPPING(A, -, B));
+    case FG_MUL:
+        EACH_VECTOR(WRAPPING(A, *, B));
+    case FG_MAX:
+        EACH_VECTOR(fg_select(exceeds(wide, A, B), A, B));
+    case FG_MIN:
+        EACH_VECTOR(fg_select(exceeds(wide, A, B), B, A));
+    case FG_NEG:
+        EACH_VECTOR(WRAPPING(zero, -, A));
+    case FG_ABS:
+        EACH_VECTOR(fg_select(exceeds(wide, A, zero), A, WRAPPING(zero, -, A)));
+    default:
+        EACH_VECTOR(fg_select(exceeds(wide, A, zero), B, C));
+    }
+}
+
+static void wrap_to_bytes(fg_dtype dtype, float *lanes, int64_t count)
+{
+    int32_t bias = dtype == FG_I8 ? 128 : 0;
+    for (int64_t i = 0; i < count; i += FG_LANES)
+        fg_store(lanes + i, (fg_floats)((((fg_ints)fg_load(lanes + i) & 255) ^ bias) - bias));
+}
+
+FG_INLINE int32_t lowest(fg_dtype dtype)
+{
+    return dtype == FG_I8 ? INT8_MIN : dtype == FG_U8 ? 0 : INT32_MIN;
+}
+
+FG_INLINE int32_t highest(fg_dtype dtype)
+{
+    return dtype == FG_I8 ? INT8_MAX : dtype == FG_U8 ? UINT8_MAX : INT32_MAX;
+}
+
+FG_INLINE fg_ints round_to_integer(fg_dtype to, fg_floats value)
+{
+    /* INT32_MAX is no f32, so the clamp stops at the one below it and the rest is set after. */
+    float top = to == FG_I32 ? 0x1.fffffep30f : (float)highest(to);
+    fg_floats clamped = fg_clamp(value, fg_splat((float)lowest(to)), fg_splat(top));
+    clamped = (fg_floats)((fg_ints)clamped & ~fg_is_nan(value));
+    fg_ints whole = __builtin_convertvector(fg_round(clamped), fg_ints);
+    return whole | ((value > top) & highest(to));
+}
+
+FG_INLINE fg_ints saturate(fg_dtype to, fg_ints value)
+{
+    value = fg_select_int(value < lowest(to), fg_splat_int(lowest(to)), value);
+    return fg_select_int(value > highest(to), fg_splat_int(highest(to)), value);
+}
+
+/* Rounds to odd, so that rounding again to 16 bits equals rounding once. */
+static float odd_float(int64_t value)
+{
+    uint64_t size = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    uint64_t lost = (UINT64_C(1) << fg_max(0, 40 - __builtin_clzll(size | 1))) - 1;
+    float odd = (float)((size | ((size & lost) + lost)) & ~lost);
+    return value < 0 ? -odd : odd;
+}
+
+/* The same for i32: from 2^24 up, the low byte only decides whether the value is exact. */
+FG_INLINE fg_floats odd_floats(fg_ints value)
+{
+    fg_ints large = (value >= 1 << 24) | (value <= -(1 << 24));
+    fg_ints odd = (value | ((value & 255) + 255)) & ~255;
+    return __builtin_convertvector(fg_select_int(large, odd, value), fg_floats);
+}
+
+static int64_t round_to_long(float value)
+{
+    return isnan(value)       ? 0
+           : value >= 0x1p63f ? INT64_MAX
+           : value < -0x1p63f ? INT64_MIN
+                              : llrintf(value);
+}
+
+static void cast_to_longs(fg_dtype from, fg_chunk a, int64_t *result, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += FG_LANES) {
+        fg_floats value = vector_at(a, i * 4);
+        for (int lane = 0; lane < FG_LANES; lane++)
+            result[i + lane] =
+                fg_is_float(from) ? round_to_long(value[lane]) : ((fg_ints)value)[lane];
+    }
+}
+
+FG_INLINE fg_floats round_to_float(fg_dtype to, fg_floats value)
+{
+    return to == FG_F16    ? fg_from_f16(fg_to_f16(value))
+           : to == FG_BF16 ? fg_from_bf16(fg_to_bf16(value))
+                           : value;
+}
+
+static void cast_from_longs(fg_dtype to, fg_chunk a, float *result, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += FG_LANES) {
+        fg_floats floats = {0};
+        fg_ints ints = {0};
+        for (int lane = 0; lane < FG_LANES; lane++) {
+            int64_t value;
+            memcpy(&value, a.data + ((i + lane) * 8 & a.mask), sizeof value);
+            if (fg_is_float(to))
+                floats[lane] = to == FG_F32 ? (float)value : odd_float(value);
+            else
+                ints[lane] = (int32_t)fg_min(fg_max(value, lowest(to)), highest(to));
+        }
+        fg_store(result + i, fg_is_float(to) ? round_to_float(to, floats) : (fg_floats)ints);
+    }
+}
+
+/* Between types whose lanes have one width. */
+static void cast_lanes(fg_dtype from, fg_dtype to, fg_chunk a, char *result, int64_t bytes)
+{
+    switch (to) {
+    case FG_I64:
+        EACH_VECTOR(A);
+    case FG_F32:
+        EACH_VECTOR(fg_is_float(from) ? A : __builtin_convertvector((fg_ints)A, fg_floats));
+    case FG_F16:
+    case FG_BF16:
+        EACH_VECTOR(round_to_float(to, fg_is_float(from) ? A : odd_floats((fg_ints)A)));
+    default:
+        EACH_VECTOR(fg_is_float(from) ? round_to_integer(to, A) : saturate(to, (fg_ints)A));
+    }
+}
+
+void FG_NAME(fg_compute)(const fg_cpu_program *program, const fg_cpu_step *step,
+                         const fg_chunk *values, void *result, int64_t count)
+{
+    fg_chunk a = values[step->operands[0]];
+    fg_chunk b = values[step->operands[1]];
+    fg_chunk c = values[step->operands[2]];
+    fg_dtype type = step->type;
+    if (step->opcode == FG_CAST) {
+        fg_dtype from = program->steps[step->operands[0]].type;
+        if ((from == FG_I64) == (type == FG_I64))
+            cast_lanes(from, type, a, result, count * (type == FG_I64 ? 8 : 4));
+        else if (type == FG_I64)
+            cast_to_longs(from, a, result, count);
+        else
+            cast_from_longs(type, a, result, count);
+    } else if (fg_is_float(type)) {
+        compute_floats(step->opcode, a, b, c, result, count * 4);
+    } else if (type == FG_I64) {
+        compute_integers(true, step->opcode, a, b, c, result, count * 8);
+    } else {
+        compute_integers(false, step->opcode, a, b, c, result, count * 4);
+        if (type != FG_I32)
+            wrap_to_bytes(type, result, count);
+    }
+}

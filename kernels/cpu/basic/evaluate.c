@@ -1,0 +1,162 @@
+/* Runs a program over a block, a chunk at a time: each instruction passes over the whole chunk, so
+ * decoding it costs little and its loop is all vector work. Short lines are packed end to end.
+ * Tensors that already lie as a register would are read and written in place. */
+#include "base/integer.h"
+#include "kernels/cpu/basic/arithmetic.h"
+#include "kernels/cpu/basic/transfer.h"
+
+/* The part of the block that is in the registers. */
+typedef struct piece {
+    const fg_cpu_program *program;
+    const fg_cpu_block *block;
+    int64_t offsets[FG_MAX_SLOTS]; /* of the block's first element */
+    int64_t column, row, count, rows;
+} piece;
+
+FG_INLINE fg_dtype lane_type(fg_dtype dtype)
+{
+    return fg_is_float(dtype) ? FG_F32 : dtype == FG_I64 ? FG_I64 : FG_I32;
+}
+
+FG_INLINE fg_view slot_view(const piece *part, int slot, fg_dtype dtype)
+{
+    const int64_t *strides = part->program->strides[slot];
+    fg_view view = {NULL, dtype, strides[part->block->axis], strides[part->block->row_axis]};
+    int64_t offset = part->offsets[slot] + part->column * view.stride + part->row * view.row_stride;
+    view.first = fg_element_at(dtype, part->program->pointers[slot], offset);
+    return view;
+}
+
+FG_INLINE fg_view array_view(const piece *part, const void *array, fg_dtype dtype)
+{
+    int64_t pitch = part->block->pitch;
+    dtype = lane_type(dtype);
+    return (fg_view){fg_element_at(dtype, array, part->row * pitch + part->column), dtype, 1,
+                     pitch};
+}
+
+FG_INLINE bool lies_as_register(const piece *part, const fg_view *view)
+{
+    return fg_element_bytes(view->dtype) >= 4 && view->stride == 1 &&
+           (part->rows == 1 || view->row_stride == part->count) &&
+           (part->count * part->rows & (FG_LANES - 1)) == 0;
+}
+
+FG_INLINE fg_chunk fill(void *room, int64_t bits)
+{
+    typedef int64_t longs __attribute__((vector_size(sizeof(fg_floats))));
+    fg_store(room, (fg_floats)(bits + (longs){0}));
+    return (fg_chunk){room, 0};
+}
+
+FG_INLINE fg_chunk read_chunk(const piece *part, fg_view view, char *room)
+{
+    if (lies_as_register(part, &view))
+        return (fg_chunk){view.first, -1};
+    if (view.stride == 0 && (part->rows == 1 || view.row_stride == 0)) {
+        view.row_stride = 0;
+        FG_NAME(fg_view_read)(&view, room, FG_LANES, 1);
+        return (fg_chunk){room, 0};
+    }
+    /* Whatever the stack held in the spare lanes could be subnormal, and so slow. */
+    int64_t count = part->count * part->rows;
+    if (count & (FG_LANES - 1))
+        memset(room + count * fg_element_bytes(lane_type(view.dtype)), 0, sizeof(fg_floats));
+    FG_NAME(fg_view_read)(&view, room, part->count, part->rows);
+    return (fg_chunk){room, -1};
+}
+
+/* `registers` begins with one that is kept for this function. */
+FG_INLINE void write_chunk(const piece *part, fg_view view, fg_chunk value, char *registers)
+{
+    if (value.data == view.first)
+        return;
+    /* Short lines are read past their end, for which only a register has room. */
+    bool in_place = (uintptr_t)value.data - (uintptr_t)registers >= FG_REGISTER_BYTES;
+    bool overreads = part->count < FG_LANES || (view.stride != 1 && part->count % FG_LANES);
+    if (!value.mask || (in_place && overreads)) {
+        int64_t bytes = part->count * part->rows * fg_element_bytes(lane_type(view.dtype));
+        for (int64_t i = 0; i < bytes; i += sizeof(fg_floats))
+            memcpy(registers + i, value.data + (i & value.mask), sizeof(fg_floats));
+        value.data = registers;
+    }
+    FG_NAME(fg_view_write)(&view, value.data, part->count, part->rows);
+}
+
+/* Where a computed value goes: straight to the memory that is to receive it, if that will do. */
+FG_INLINE void *destination(const piece *part, const fg_cpu_step *step, bool last, void *room)
+{
+    if (step->sink < 0 && !(last && part->block->values))
+        return room;
+    fg_view view = step->sink >= 0 ? slot_view(part, step->sink, lane_type(step->type))
+                                   : array_view(part, part->block->values, step->type);
+    return lies_as_register(part, &view) ? view.first : room;
+}
+
+static void run_piece(const piece *part)
+{
+    _Alignas(64) char registers[FG_REGISTER_BYTES];
+    fg_chunk values[FG_MAX_INSTRUCTIONS];
+    const fg_cpu_program *program = part->program;
+    const fg_cpu_block *block = part->block;
+    int64_t padded = fg_round_up(part->count * part->rows, FG_LANES);
+    int last = program->step_count - 1;
+    for (int i = 0; i <= last; i++) {
+        const fg_cpu_step *step = &program->steps[i];
+        char *room = registers + step->place * program->register_bytes;
+        switch (step->opcode) {
+        case FG_ANCHOR:
+            values[i] = read_chunk(part, array_view(part, block->anchors, step->type), room);
+            break;
+        case FG_POSITION:
+            values[i] = read_chunk(part, array_view(part, block->positions, FG_I64), room);
+            break;
+        case FG_LOAD:
+            values[i] = read_chunk(part, slot_view(part, step->slot, step->type), room);
+            break;
+        case FG_CONSTANT:
+            values[i] = fill(room, step->filler);
+            break;
+        case FG_STORE:
+            write_chunk(part, slot_view(part, step->slot, step->type), values[step->operands[0]],
+                        registers);
+            continue;
+        default:
+            room = destination(part, step, i == last, room);
+            FG_NAME(fg_compute)(program, step, values, room, padded);
+            values[i] = (fg_chunk){room, -1};
+        }
+        if (i == last && block->values)
+            write_chunk(part, array_view(part, block->values, step->type), values[i], registers);
+    }
+}
+
+void FG_NAME(fg_evaluate)(const fg_cpu_program *program, const fg_cpu_block *block)
+{
+    piece part;
+    part.program = program;
+    part.block = block;
+    bool crosswise = false;
+    for (unsigned slots = program->slots; slots; slots &= slots - 1) {
+        int slot = __builtin_ctz(slots);
+        const int64_t *strides = program->strides[slot];
+        part.offsets[slot] = fg_offset(strides, block->at, program->rank);
+        crosswise |= strides[block->axis] > 1 && strides[block->row_axis] == 1;
+    }
+    int64_t count = block->count, rows = block->rows;
+    if (count * rows > program->chunk) {
+        /* A tensor that lies across the lines is moved a cache line at a time. */
+        bool square = crosswise && rows >= FG_LANES && program->chunk >= 16 * 16;
+        count = fg_min(count, square ? program->chunk / 16 & -16 : program->chunk);
+        rows = program->chunk / (int)count;
+        if (rows > 16)
+            rows &= -16;
+    }
+    for (part.row = 0; part.row < block->rows; part.row += rows) {
+        part.rows = fg_min(rows, block->rows - part.row);
+        for (part.column = 0; part.column < block->count; part.column += count) {
+            part.count = fg_min(count, block->count - part.column);
+            run_piece(&part);
+        }
+    }
+}

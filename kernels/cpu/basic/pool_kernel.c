@@ -1,0 +1,150 @@
+/* Pooling with vectors along the channels, which are gathered if they are not packed. */
+#include <math.h>
+
+#include "kernels/cpu/basic/basic.h"
+#include "kernels/cpu/elements.h"
+#include "kernels/cpu/taps.h"
+
+/* A mean adds at most RUN taps in order before it starts a new partial sum. */
+enum { VECTORS = 4, RUN = 128 };
+
+typedef enum operation { MEAN, FLOAT_MAXIMUM, INTEGER_MAXIMUM } operation;
+
+/* The elements of X under one output's window. */
+typedef struct patch {
+    const void *first;
+    int64_t counts[FG_SPATIAL], steps[FG_SPATIAL];
+    int64_t channel_stride;
+    float divisor;
+} patch;
+
+FG_INLINE fg_floats identity(fg_dtype dtype, operation how)
+{
+    if (how == INTEGER_MAXIMUM)
+        return (fg_floats)fg_splat_int(dtype == FG_U8 ? 0 : dtype == FG_I8 ? INT8_MIN : INT32_MIN);
+    return fg_splat(how == MEAN ? 0 : -INFINITY);
+}
+
+FG_INLINE fg_floats combine(operation how, fg_floats sum, fg_floats value)
+{
+    if (how == INTEGER_MAXIMUM)
+        return fg_select((fg_ints)value > (fg_ints)sum, value, sum);
+    return how == MEAN ? sum + value : fg_maximum(value, sum);
+}
+
+/* Pools `vectors` packed vectors of channels or, if `lanes` is not 0, that many of any stride. */
+FG_INLINE void pool_vectors(fg_dtype dtype, operation how, const patch *under, int64_t channel,
+                            int vectors, int64_t lanes, float *results)
+{
+    fg_floats totals[VECTORS], sums[VECTORS];
+    for (int v = 0; v < vectors; v++)
+        totals[v] = sums[v] = identity(dtype, how);
+    int run = 0;
+    for (int64_t d = 0; d < under->counts[0]; d++) {
+        for (int64_t h = 0; h < under->counts[1]; h++) {
+            int64_t offset =
+                channel * under->channel_stride + d * under->steps[0] + h * under->steps[1];
+            for (int64_t w = 0; w < under->counts[2]; w++, offset += under->steps[2]) {
+                for (int v = 0; v < vectors; v++) {
+                    const void *x = fg_element_at(dtype, under->first, offset + v * FG_LANES);
+                    fg_floats value = !lanes ? fg_load_as(dtype, x)
+                                             : fg_gather(dtype, x, under->channel_stride, lanes);
+                    sums[v] = combine(how, sums[v], value);
+                }
+                if (how == MEAN && ++run % RUN == 0) {
+                    for (int v = 0; v < vectors; v++) {
+                        totals[v] += sums[v];
+                        sums[v] = fg_splat(0);
+                    }
+                }
+            }
+        }
+    }
+    for (int v = 0; v < vectors; v++)
+        fg_store(results + channel + v * FG_LANES,
+                 how == MEAN ? (totals[v] + sums[v]) / under->divisor : sums[v]);
+}
+
+FG_INLINE void pool_line(fg_dtype dtype, operation how, const patch *under, int64_t count,
+                         float *results)
+{
+    int64_t channel = 0;
+    if (under->channel_stride == 1 && count >= FG_LANES) {
+        for (; channel + VECTORS * FG_LANES <= count; channel += VECTORS * FG_LANES)
+            pool_vectors(dtype, how, under, channel, VECTORS, 0, results);
+        for (; channel < count; channel += FG_LANES)
+            pool_vectors(dtype, how, under, fg_min(channel, count - FG_LANES), 1, 0, results);
+    }
+    for (; channel < count; channel += FG_LANES)
+        pool_vectors(dtype, how, under, channel, 1, count - channel, results);
+}
+
+static void pool_longs(const patch *under, int64_t count, int64_t *results)
+{
+    for (int64_t channel = 0; channel < count; channel++) {
+        const int64_t *x = (const int64_t *)under->first + channel * under->channel_stride;
+        int64_t greatest = INT64_MIN, tap[FG_SPATIAL] = {0};
+        for (bool more = fg_product(under->counts, FG_SPATIAL) > 0; more;
+             more = fg_advance(tap, under->counts, FG_SPATIAL))
+            greatest = fg_max(greatest, x[fg_offset(under->steps, tap, FG_SPATIAL)]);
+        results[channel] = greatest;
+    }
+}
+
+static patch patch_at(const fg_pool_parameters *given, const int64_t *at)
+{
+    const fg_window *window = &given->pool.window;
+    const int64_t *strides = given->after.strides[FG_SLOT_X];
+    patch under = {.channel_stride = strides[FG_AXIS_C]};
+    int64_t offset = fg_offset(strides, at, FG_AXIS_D), divisor = 1;
+    for (int axis = 0; axis < FG_SPATIAL; axis++) {
+        int64_t output = at[FG_AXIS_D + axis], stride = strides[FG_AXIS_D + axis];
+        fg_taps taps = fg_taps_inside(window, axis, output);
+        offset += taps.start * stride;
+        under.counts[axis] = taps.count;
+        under.steps[axis] = window->dilation[axis] * stride;
+        if (given->pool.count_pad) {
+            int64_t padded = window->pad[axis] + window->input[axis] + window->pad_end[axis];
+            int64_t room = padded - output * window->stride[axis];
+            taps.count = fg_min(window->kernel[axis], fg_divide_up(room, window->dilation[axis]));
+        }
+        divisor *= fg_max(taps.count, 0);
+    }
+    under.first = fg_element_at(given->dtype, given->after.pointers[FG_SLOT_X], offset);
+    under.divisor = (float)divisor;
+    return under;
+}
+
+static void pool_patch(const fg_pool_parameters *given, const patch *under, int64_t count,
+                       void *results)
+{
+    fg_dtype dtype = given->dtype;
+    if (given->pool.reduction == FG_MEAN)
+        FG_WITH_FLOAT_TYPE(dtype, pool_line, MEAN, under, count, results);
+    else if (fg_is_float(dtype))
+        FG_WITH_FLOAT_TYPE(dtype, pool_line, FLOAT_MAXIMUM, under, count, results);
+    else if (dtype == FG_I64)
+        pool_longs(under, count, results);
+    else
+        pool_line(dtype, INTEGER_MAXIMUM, under, count, results);
+}
+
+void FG_NAME(fg_pool_channels)(const void *argument, size_t item, size_t worker)
+{
+    (void)worker;
+    const fg_pool_parameters *given = argument;
+    /* The last vector of a line spills into the next, which is written later. */
+    _Alignas(64) int64_t results[(FG_BLOCK_ELEMENTS + FG_LANES) / 2];
+    fg_cpu_block block = fg_tiling_block(&given->tiling, item);
+    int64_t at[FG_CONV_RANK];
+    memcpy(at, block.at, sizeof at);
+    for (int64_t row = 0; row < block.rows; row++, at[FG_AXIS_W]++) {
+        patch under = patch_at(given, at);
+        void *line =
+            fg_element_at(given->dtype == FG_I64 ? FG_I64 : FG_F32, results, row * block.count);
+        pool_patch(given, &under, block.count, line);
+    }
+    block.anchors = results;
+    block.pitch = block.count;
+    given->after.run(&given->after, &block);
+}

@@ -1,0 +1,123 @@
+/* Turns an expr into the evaluator's steps. */
+#include "kernels/cpu/program.h"
+
+#include <string.h>
+
+#include "kernels/cpu/cost.h"
+
+/* Long enough to hide decoding, and short enough to leave most of L1 to the caller. */
+enum { LONGEST_CHUNK = 512 };
+
+static int64_t filler_of(const fg_instruction *constant)
+{
+    double number = constant->number;
+    uint32_t bits[2];
+    int64_t whole = number >= 0x1p63 ? INT64_MAX : number > -0x1p63 ? (int64_t)number : INT64_MIN;
+    if (constant->type == FG_I64)
+        return whole;
+    if (fg_is_float(constant->type))
+        memcpy(bits, &(float){(float)number}, sizeof bits[0]);
+    else
+        bits[0] = (uint32_t)fg_min(fg_max(whole, INT32_MIN), INT32_MAX);
+    bits[1] = bits[0];
+    memcpy(&whole, bits, sizeof whole);
+    return whole;
+}
+
+/* Gives each value the lowest register that is free, and gives the number used. Register 0 is the
+ * evaluator's own. */
+static int assign_registers(const fg_expr *expr, fg_cpu_step *steps)
+{
+    int last_use[FG_MAX_INSTRUCTIONS], busy_until[FG_MAX_INSTRUCTIONS + 1] = {0}, used = 1;
+    for (int i = 0; i < expr->count; i++) {
+        last_use[i] = i;
+        for (int j = 0; j < fg_opcode_arity(expr->code[i].opcode); j++)
+            last_use[expr->code[i].operands[j]] = i;
+    }
+    for (int i = 0; i < expr->count; i++) {
+        if (expr->code[i].opcode == FG_STORE)
+            continue;
+        int place = 1;
+        while (place < used && busy_until[place] >= i)
+            place++;
+        used += place == used;
+        busy_until[place] = last_use[i];
+        steps[i].place = (uint8_t)place;
+    }
+    return used;
+}
+
+static void translate(const fg_expr *expr, fg_cpu_program *program)
+{
+    int lane_bytes = 4;
+    for (int i = 0; i < expr->count; i++) {
+        const fg_instruction *instruction = &expr->code[i];
+        const int *operands = instruction->operands;
+        program->steps[i] = (fg_cpu_step){
+            .opcode = (uint8_t)instruction->opcode,
+            .type = (uint8_t)instruction->type,
+            .slot = (uint8_t)instruction->slot,
+            .operands = {(uint8_t)operands[0], (uint8_t)operands[1], (uint8_t)operands[2]},
+            .sink = -1,
+            .filler = instruction->opcode == FG_CONSTANT ? filler_of(instruction) : 0};
+        if (instruction->opcode == FG_STORE && fg_dtype_size(instruction->type) >= 4)
+            program->steps[operands[0]].sink = (int8_t)instruction->slot;
+        if (instruction->type == FG_I64)
+            lane_bytes = 8;
+    }
+    int room = FG_REGISTER_BYTES / assign_registers(expr, program->steps) / lane_bytes;
+    program->chunk = (int)fg_min(LONGEST_CHUNK, (room / FG_REGISTER_SLACK - 1) * FG_REGISTER_SLACK);
+    program->register_bytes = (program->chunk + FG_REGISTER_SLACK) * lane_bytes;
+    program->step_count = expr->count;
+    program->slots = fg_expr_slots(expr, FG_LOAD) | fg_expr_slots(expr, FG_STORE);
+}
+
+_Static_assert(FG_REGISTER_BYTES >= (FG_MAX_INSTRUCTIONS + 1) * 2 * FG_REGISTER_SLACK * 8,
+               "the longest program of i64 must have room for a chunk");
+
+void fg_cpu_program_bind(fg_recipe *recipe, fg_launch *launch, const fg_target *target,
+                         const fg_problem *problem, const fg_expr *expr, const fg_buffer *buffers,
+                         fg_cpu_program *program)
+{
+    program->run = FG_PICK(fg_isa_of(target), fg_evaluate);
+    program->rank = problem->rank;
+    for (int slot = 0; slot < problem->slot_count; slot++) {
+        fg_launch_point(recipe, launch, &program->pointers[slot],
+                        buffers ? buffers[slot] : fg_slot(slot));
+        memcpy(program->strides[slot], problem->slots[slot].strides, sizeof program->strides[slot]);
+    }
+    translate(expr, program);
+}
+
+/* Rough cycles for one vector. */
+static double cycles_of(fg_opcode opcode, int lanes)
+{
+    switch (opcode) {
+    case FG_CONSTANT:
+        return 0;
+    case FG_DIV:
+    case FG_SQRT:
+        return 5;
+    case FG_EXP:
+    case FG_EXPM1:
+        return 9;
+    case FG_LOG:
+    case FG_LOG1P:
+    case FG_TANH:
+    case FG_ERF:
+        return 15;
+    case FG_POW:
+        return 20.0 * lanes;
+    default:
+        return 1.5;
+    }
+}
+
+double fg_cpu_program_cost(const fg_target *target, const fg_expr *expr, double count)
+{
+    int lanes = fg_isa_lanes(fg_isa_of(target));
+    double cycles = 0;
+    for (int i = 0; i < expr->count; i++)
+        cycles += cycles_of(expr->code[i].opcode, lanes);
+    return cycles * count / lanes / FG_CYCLES_PER_US;
+}

@@ -1,0 +1,180 @@
+#include "kernels/cpu/basic/transfer.h"
+
+#include "base/integer.h"
+#include "kernels/cpu/program.h"
+#include "kernels/cpu/transpose.h"
+
+/* Wherever a size is at least a vector, the last vector overlaps the one before it. */
+FG_INLINE int64_t inside(int64_t at, int64_t size)
+{
+    return fg_max(0, fg_min(at, size - FG_LANES));
+}
+
+FG_INLINE void read_line(fg_dtype dtype, const void *from, float *to, int64_t count)
+{
+    for (int64_t i = 0; i < count - FG_LANES; i += FG_LANES)
+        fg_store(to + i, fg_load_as(dtype, fg_element_at(dtype, from, i)));
+    int64_t last = count - FG_LANES;
+    fg_store(to + last, fg_load_as(dtype, fg_element_at(dtype, from, last)));
+}
+
+FG_INLINE void write_line(fg_dtype dtype, const float *from, void *to, int64_t count)
+{
+    for (int64_t i = 0; i < count - FG_LANES; i += FG_LANES)
+        fg_store_as(dtype, fg_element_at(dtype, to, i), fg_load(from + i));
+    int64_t last = count - FG_LANES;
+    fg_store_as(dtype, fg_element_at(dtype, to, last), fg_load(from + last));
+}
+
+/* A line shorter than a vector spills into the next, which is written later. */
+FG_INLINE void read_crosswise(fg_dtype dtype, fg_view view, float *to, int64_t count, int64_t rows)
+{
+    for (int64_t next_row = 0; next_row < rows; next_row += FG_LANES) {
+        for (int64_t next = 0; next < count; next += FG_LANES) {
+            int64_t row = inside(next_row, rows), column = inside(next, count);
+            fg_floats tile[FG_LANES];
+#pragma GCC unroll 16
+            for (int i = 0; i < FG_LANES; i++) {
+                int64_t offset = fg_min(column + i, count - 1) * view.stride + row;
+                tile[i] = fg_load_as(dtype, fg_element_at(dtype, view.first, offset));
+            }
+            fg_transpose(tile);
+#pragma GCC unroll 16
+            for (int i = 0; i < FG_LANES; i++)
+                fg_store(to + (row + i) * count + column, tile[i]);
+        }
+    }
+}
+
+FG_INLINE void write_crosswise(fg_dtype dtype, fg_view view, const float *from, int64_t count,
+                               int64_t rows)
+{
+    for (int64_t next = 0; next < count; next += FG_LANES) {
+        for (int64_t next_row = 0; next_row < rows; next_row += FG_LANES) {
+            int64_t row = inside(next_row, rows), column = inside(next, count);
+            fg_floats tile[FG_LANES];
+#pragma GCC unroll 16
+            for (int i = 0; i < FG_LANES; i++)
+                tile[i] = fg_load(from + (row + i) * count + column);
+            fg_transpose(tile);
+            char *to = fg_element_at(dtype, view.first, column * view.stride + row);
+#pragma GCC unroll 16
+            for (int i = 0; i < FG_LANES; i++)
+                if (i < count)
+                    fg_store_as(dtype, fg_element_at(dtype, to, i * view.stride), tile[i]);
+        }
+    }
+}
+
+FG_INLINE void read_strided(fg_dtype dtype, const void *from, int64_t stride, float *to,
+                            int64_t count)
+{
+    if (stride == 0) {
+        fg_ints value = fg_splat_int(((fg_ints)fg_gather(dtype, from, 0, 1))[0]);
+        for (int64_t i = 0; i < count; i += FG_LANES)
+            fg_store(to + i, (fg_floats)value);
+    } else if (fg_element_bytes(dtype) == 4) {
+        fg_copy_elements(dtype, to, 1, from, stride, count);
+    } else {
+        for (int64_t i = 0; i < count; i += FG_LANES) {
+            const void *first = fg_element_at(dtype, from, i * stride);
+            fg_store(to + i, fg_gather(dtype, first, stride, count - i));
+        }
+    }
+}
+
+FG_INLINE void read_lanes(fg_dtype dtype, fg_view view, float *to, int64_t count, int64_t rows)
+{
+    if (view.stride != 1 && view.row_stride == 1 && rows >= FG_LANES) {
+        read_crosswise(dtype, view, to, count, rows);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++, to += count) {
+        const void *from = fg_element_at(dtype, view.first, row * view.row_stride);
+        if (view.stride != 1)
+            read_strided(dtype, from, view.stride, to, count);
+        else if (count >= FG_LANES)
+            read_line(dtype, from, to, count);
+        else
+            fg_store(to, fg_load_part(dtype, from, count));
+    }
+}
+
+FG_INLINE void write_lanes(fg_dtype dtype, fg_view view, const float *from, int64_t count,
+                           int64_t rows)
+{
+    if (view.stride != 1 && view.row_stride == 1 && rows >= FG_LANES) {
+        write_crosswise(dtype, view, from, count, rows);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++, from += count) {
+        void *to = fg_element_at(dtype, view.first, row * view.row_stride);
+        if (view.stride != 1)
+            for (int64_t i = 0; i < count; i += FG_LANES)
+                fg_scatter(dtype, fg_element_at(dtype, to, i * view.stride), view.stride,
+                           fg_load(from + i), count - i);
+        else if (count >= FG_LANES)
+            write_line(dtype, from, to, count);
+        else
+            fg_store_part(dtype, to, fg_load(from), count);
+    }
+}
+
+/* Makes one line of lines that follow one another, and turns a single column into a line. */
+static fg_view straighten(const fg_view *given, int64_t *count, int64_t *rows)
+{
+    fg_view view = *given;
+    if (*count == 1)
+        view.stride = view.row_stride;
+    if (view.row_stride == view.stride * *count) {
+        *count *= *rows;
+        *rows = 1;
+    }
+    /* Packed i64 moves as pairs of lanes. */
+    if (view.dtype == FG_I64 && view.stride == 1) {
+        view.dtype = FG_I32;
+        view.row_stride *= 2;
+        *count *= 2;
+    }
+    return view;
+}
+
+void FG_NAME(fg_view_read)(const fg_view *given, void *packed, int64_t count, int64_t rows)
+{
+    fg_view view = straighten(given, &count, &rows);
+    if (view.dtype != FG_I64) {
+        FG_WITH_LANE_TYPE(view.dtype, read_lanes, view, packed, count, rows);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++)
+        fg_copy_elements(FG_I64, (int64_t *)packed + row * count, 1,
+                         (int64_t *)view.first + row * view.row_stride, view.stride, count);
+}
+
+void FG_NAME(fg_view_write)(const fg_view *given, const void *packed, int64_t count, int64_t rows)
+{
+    fg_view view = straighten(given, &count, &rows);
+    if (view.dtype != FG_I64) {
+        FG_WITH_LANE_TYPE(view.dtype, write_lanes, view, packed, count, rows);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++)
+        fg_copy_elements(FG_I64, (int64_t *)view.first + row * view.row_stride, view.stride,
+                         (const int64_t *)packed + row * count, 1, count);
+}
+
+void FG_NAME(fg_widen)(fg_dtype dtype, const void *from, float *to, int64_t count)
+{
+    if (count >= FG_LANES)
+        FG_WITH_FLOAT_TYPE(dtype, read_line, from, to, count);
+    else if (count > 0)
+        fg_store_part(FG_F32, to, fg_load_part(dtype, from, count), count);
+}
+
+void FG_NAME(fg_narrow)(fg_dtype dtype, const float *from, void *to, int64_t count)
+{
+    if (count >= FG_LANES)
+        FG_WITH_FLOAT_TYPE(dtype, write_line, from, to, count);
+    else if (count > 0)
+        fg_store_part(dtype, to, fg_load_part(FG_F32, from, count), count);
+}

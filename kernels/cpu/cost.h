@@ -1,0 +1,28 @@
+/* What the CPU solvers' cost models and their division of work share. */
+#pragma once
+
+#include <math.h>
+
+#include "base/integer.h"
+#include "kernels/cpu/isa.h"
+#include "kernels/problem.h"
+
+enum { FG_CYCLES_PER_US = 3000 }; /* nominal */
+
+/* Microseconds for one launch that moves the problem's bytes and has `work` microseconds of one
+ * thread's arithmetic in `items` equal parts. */
+static inline double fg_cpu_launch_cost(const fg_target *target, const fg_problem *problem,
+                                        double work, int64_t items)
+{
+    double threads = (double)fg_min(items, target->units);
+    double moving = fg_problem_bytes(problem) / target->bytes_rate;
+    return target->launch_us + hypot(work / threads, moving);
+}
+
+/* A size for the parts of `size` that is a multiple of `unit`, about `most` at the most, and leaves
+ * no small last part. */
+static inline int64_t fg_even_part(int64_t size, int64_t most, int64_t unit)
+{
+    int64_t parts = fg_divide_up(size, fg_max(most, 1));
+    return fg_min(size, fg_round_up(fg_divide_up(size, parts), unit));
+}

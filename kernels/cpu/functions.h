@@ -1,0 +1,134 @@
+/* The C library's float functions over vectors, each within 4 ulp and with the same special values.
+ * The polynomials are minimax fits, highest power first. */
+#pragma once
+
+#include <math.h>
+
+#include "base/integer.h"
+#include "kernels/cpu/simd.h"
+
+FG_INLINE fg_floats fg_polynomial(fg_floats x, const float *coefficients, int count)
+{
+    fg_floats sum = fg_splat(coefficients[0]);
+#pragma GCC unroll 8
+    for (int i = 1; i < count; i++)
+        sum = fg_fma(sum, x, fg_splat(coefficients[i]));
+    return sum;
+}
+
+/* `size` has no sign. */
+FG_INLINE fg_floats fg_with_sign(fg_floats size, fg_floats sign)
+{
+    return (fg_floats)((fg_ints)size | ((fg_ints)sign & INT32_MIN));
+}
+
+FG_INLINE fg_floats fg_sqrt(fg_floats x)
+{
+#if FG_LANES == 16
+    return _mm512_sqrt_ps(x);
+#elif FG_LANES == 8
+    return _mm256_sqrt_ps(x);
+#else
+    return (fg_floats){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
+#endif
+}
+
+/* To the nearest whole number, halves to even. */
+FG_INLINE fg_floats fg_round(fg_floats x)
+{
+#if FG_LANES == 16
+    return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#elif FG_LANES == 8
+    return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#else
+    fg_floats size = fg_abs(x);
+    return fg_select(size < 0x1p23f, fg_with_sign(size + 0x1p23f - 0x1p23f, x), x);
+#endif
+}
+
+/* log(2) in two parts. The first has nine bits, so its product with an exponent is exact. */
+#define FG_LOG2_HIGH 0.693359375f
+#define FG_LOG2_LOW (-2.12194440e-4f)
+
+/* Gives q and sets n, such that exp(x) = (1 + q) * 2^n. |x| is below 128. */
+FG_INLINE fg_floats fg_reduce_exp(fg_floats x, fg_ints *n)
+{
+    static const float tail[] = {0.0013882505f, 0.00836659595f, 0.0416672006f, 0.166665435f,
+                                 0.49999997f};
+    const fg_floats rounder = fg_splat(0x1.8p23f);
+    fg_floats shifted = fg_fma(x, fg_splat(1.44269504f), rounder);
+    fg_floats whole = shifted - rounder;
+    *n = (fg_ints)((fg_bits)shifted - (fg_bits)rounder);
+    fg_floats r = fg_fma(whole, fg_splat(-FG_LOG2_HIGH), x);
+    r = fg_fma(whole, fg_splat(-FG_LOG2_LOW), r);
+    return fg_fma(r * r, fg_polynomial(r, tail, FG_COUNT(tail)), r);
+}
+
+FG_INLINE fg_floats fg_two_to(fg_ints n) { return (fg_floats)(((fg_bits)n + 127) << 23); }
+
+FG_INLINE fg_floats fg_exp(fg_floats x)
+{
+    fg_ints n;
+    fg_floats q = fg_reduce_exp(fg_clamp(x, fg_splat(-105), fg_splat(89)), &n);
+    /* Two factors reach the subnormals and infinity. */
+    fg_floats half = fg_two_to(n >> 1);
+    return fg_fma(q, half, half) * fg_two_to(n - (n >> 1));
+}
+
+FG_INLINE fg_floats fg_expm1(fg_floats x)
+{
+    fg_ints n;
+    fg_floats q = fg_reduce_exp(fg_clamp(x, fg_splat(-20), fg_splat(89)), &n);
+    fg_floats half = fg_two_to((fg_ints)((fg_bits)n - 1)); /* 2^n itself may overflow */
+    return fg_select(fg_abs(x) < 0x1p-24f, x, fg_fma(q, half, half - 0.5f) * 2);
+}
+
+FG_INLINE fg_floats fg_tanh(fg_floats x)
+{
+    fg_ints n;
+    fg_floats q = fg_reduce_exp(fg_lesser(fg_splat(20), fg_abs(x) * 2), &n);
+    fg_floats power = fg_two_to(n);
+    fg_floats grown = fg_fma(q, power, power - 1);
+    return fg_with_sign(grown / (grown + 2), x);
+}
+
+/* log(x) + extra, where `extra` is no more than a rounding error. */
+FG_INLINE fg_floats fg_log_plus(fg_floats x, fg_floats extra)
+{
+    /* log(1 + f) = 2 atanh(s), where s = f / (2 + f); this is its series. */
+    static const float series[] = {2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3};
+    enum { ROOT_OF_HALF = 0x3f3504f3 };
+    fg_ints subnormal = x < 0x1p-126f;
+    fg_bits bits = (fg_bits)fg_select(subnormal, x * 0x1p24f, x) - ROOT_OF_HALF;
+    fg_floats n = __builtin_convertvector(((fg_ints)bits >> 23) - (subnormal & 24), fg_floats);
+    fg_floats f = (fg_floats)((bits & 0x7fffff) + ROOT_OF_HALF) - 1;
+    fg_floats s = f / (f + 2);
+    fg_floats rest = s * s * fg_polynomial(s * s, series, FG_COUNT(series));
+    fg_floats small = fg_fma(s, rest - f, fg_fma(n, fg_splat(FG_LOG2_LOW), extra));
+    fg_floats result = fg_fma(n, fg_splat(FG_LOG2_HIGH), f + small);
+    fg_floats special = fg_select(x == 0, fg_splat(-INFINITY), (fg_floats)((fg_ints)x | (x < 0)));
+    return fg_select((x > 0) & (x < INFINITY), result, special);
+}
+
+FG_INLINE fg_floats fg_logarithm(fg_floats x) { return fg_log_plus(x, fg_splat(0)); }
+
+FG_INLINE fg_floats fg_log1p(fg_floats x)
+{
+    fg_floats sum = x + 1;
+    return fg_select(sum == 1, x, fg_log_plus(sum, (x - (sum - 1)) / sum));
+}
+
+FG_INLINE fg_floats fg_erf(fg_floats x)
+{
+    /* erf(x) / x - 1 in x^2 up to 1, and log(erfc(x)) in x - 1 from there to 4. */
+    static const float near[] = {-0.000563157664f, 0.00491759414f, -0.026711354f,
+                                 0.11280182f,      -0.376123279f,  0.128379121f};
+    static const float far[] = {-0.00115042413f, 0.00902601425f, -0.041025918f,
+                                -0.843226969f,   -2.63895845f,   -1.84960556f};
+    fg_floats size = fg_lesser(fg_splat(4), fg_abs(x));
+    fg_floats small = fg_fma(size, fg_polynomial(size * size, near, FG_COUNT(near)), size);
+    fg_ints n;
+    fg_floats q = fg_reduce_exp(fg_polynomial(size - 1, far, FG_COUNT(far)), &n);
+    fg_floats power = fg_two_to(n);
+    return fg_with_sign(fg_select(size >= 1, fg_fma(-q, power, 1 - power), small), x);
+}
