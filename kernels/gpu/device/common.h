@@ -106,7 +106,18 @@ FG_DEVICE i32 widen(i8 x) { return x; }
 FG_DEVICE i32 widen(u8 x) { return x; }
 FG_DEVICE i32 widen(i32 x) { return x; }
 FG_DEVICE i64 widen(i64 x) { return x; }
-template <class T> using Wide = decltype(widen(T()));
+
+// Not decltype(widen(T())): in a class, hipRTC would look for widen among host functions.
+template <class T, bool FLOAT = is_float<T>, bool LONG = same_type<T, i64>> struct Widened {
+    typedef i32 Type;
+};
+template <class T> struct Widened<T, true, false> {
+    typedef f32 Type;
+};
+template <class T> struct Widened<T, false, true> {
+    typedef i64 Type;
+};
+template <class T> using Wide = typename Widened<T>::Type;
 
 template <class T, class From> FG_DEVICE T narrow(From x)
 {
