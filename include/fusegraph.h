@@ -324,6 +324,7 @@ typedef struct fg_step_info {
     double bytes;      /* every operand and result, once each */
     double estimated_us;
     const char *config; /* the solver's configuration, as a list of numbers */
+    double limit_us;    /* the least time that the device's nominal rates allow; 0 if unknown */
 } fg_step_info;
 
 typedef struct fg_kernel_info {
