@@ -1,0 +1,263 @@
+/* The reference for elementwise nodes. Each is written as its definition reads, in steps that
+ * leave room for f32 arithmetic. */
+#include "ops/elementwise.h"
+
+#include "ops/reference/families.h"
+
+#define ARITHMETIC (4 * FG_ROUNDING) /* one operation, and the rounding of a constant in it */
+#define LIBRARY (24 * FG_ROUNDING)   /* a function such as exp, or a few of them composed */
+
+/* Sums may be regrouped, as when batchnorm is folded, so the error follows the terms' sizes. */
+static fg_expected add(fg_expected a, fg_expected b)
+{
+    double terms = fg_finite_magnitude(a) + fg_finite_magnitude(b);
+    return fg_widen(fg_interval_add(a, b), 0, ARITHMETIC * terms + FG_TINY);
+}
+
+static fg_expected multiply(fg_expected a, fg_expected b)
+{
+    return fg_widen(fg_interval_multiply(a, b), ARITHMETIC, FG_TINY);
+}
+
+static fg_expected divide(fg_expected a, fg_expected b)
+{
+    return fg_widen(fg_interval_divide(a, b), 2 * ARITHMETIC, FG_TINY);
+}
+
+static fg_expected negate(fg_expected x)
+{
+    return (fg_expected){-x.value, -x.high, -x.low, .maybe_nan = x.maybe_nan};
+}
+
+static fg_expected affine(fg_expected x, double factor, double offset)
+{
+    if (factor != 1)
+        x = fg_allow_rounding(multiply(x, fg_exactly(factor)), FG_F32);
+    return offset != 0 ? add(x, fg_exactly(offset)) : x;
+}
+
+static fg_expected clamp(fg_expected x, double low, double high)
+{
+    x = fg_interval_extreme(x, fg_exactly(low), true);
+    return fg_interval_extreme(x, fg_exactly(high), false);
+}
+
+/* The functions that are monotonic on each side of zero, chosen by an fg_function. */
+static double curve(double x, double function)
+{
+    switch ((fg_function)function) {
+    case FG_FUNCTION_ABS:
+        return fabs(x);
+    case FG_FUNCTION_LOG:
+        return log(x);
+    case FG_FUNCTION_SQRT:
+        return sqrt(x);
+    case FG_FUNCTION_TANH:
+        return tanh(x);
+    case FG_FUNCTION_SIGMOID:
+        return x < 0 ? exp(x) / (1 + exp(x)) : 1 / (1 + exp(-x));
+    case FG_FUNCTION_SOFTPLUS:
+        return x > 40 ? x : log1p(exp(x));
+    case FG_FUNCTION_ELU:
+        return expm1(x);
+    default:
+        return exp(x);
+    }
+}
+
+static double normal_distribution(double x, double approximate)
+{
+    if (approximate != 0)
+        return 0.5 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+    return 0.5 * erfc(-x / sqrt(2));
+}
+
+static fg_expected library(fg_expected x, fg_function function)
+{
+    return fg_widen(fg_interval_apply(x, curve, function), LIBRARY, FG_TINY);
+}
+
+/* An exponential may be taken in base 2, after a rounded multiplication of its argument. */
+static fg_expected exponential(fg_expected x, fg_function function)
+{
+    return library(fg_widen(x, 3 * FG_ROUNDING, 0), function);
+}
+
+static fg_expected power(fg_expected base, double exponent)
+{
+    fg_expected result = fg_interval_apply(base, pow, exponent);
+    /* Rounding the exponent, or its product with the logarithm, costs that product in ulp. */
+    double logarithm = fmin(fabs(log(fabs(result.value))), 104);
+    return fg_widen(result, LIBRARY + ARITHMETIC * logarithm, FG_TINY);
+}
+
+/* x where it is positive, and elsewhere `rest`, which was computed from min(x, 0). */
+static fg_expected rectify(fg_expected x, fg_expected rest)
+{
+    if (x.low > 0 || fg_only_nan(x))
+        return x;
+    if (x.high > 0) {
+        rest.value = x.value > 0 ? x.value : rest.value;
+        rest.low = fmin(rest.low, 0);
+        rest.high = fmax(rest.high, x.high);
+    }
+    return rest;
+}
+
+static fg_expected batchnorm(const fg_expected *operands, double epsilon)
+{
+    fg_expected variance = affine(operands[FG_BATCHNORM_VARIANCE], 1, epsilon);
+    fg_expected deviation =
+        fg_widen(fg_interval_apply(variance, curve, FG_FUNCTION_SQRT), ARITHMETIC, 0);
+    fg_expected centred = add(operands[0], negate(operands[FG_BATCHNORM_MEAN]));
+    fg_expected scaled = multiply(divide(centred, deviation), operands[FG_BATCHNORM_SCALE]);
+    fg_expected result = add(scaled, operands[FG_BATCHNORM_SHIFT]);
+    /* Folded, an infinite scale meets an infinite shift. */
+    result.maybe_nan |= isinf(operands[FG_BATCHNORM_SCALE].value);
+    return result;
+}
+
+static fg_expected float_function(const fg_node *node, const fg_expected *operands)
+{
+    const fg_settings *settings = &node->settings;
+    fg_function function = fg_node_function(node);
+    fg_expected x = operands[0];
+    switch (function) {
+    case FG_FUNCTION_IDENTITY:
+    case FG_FUNCTION_CAST:
+        break;
+    case FG_FUNCTION_ADD:
+        return add(x, operands[1]);
+    case FG_FUNCTION_SUB:
+        return add(x, negate(operands[1]));
+    case FG_FUNCTION_MUL:
+        return multiply(x, operands[1]);
+    case FG_FUNCTION_DIV:
+        return divide(x, operands[1]);
+    case FG_FUNCTION_MAX:
+    case FG_FUNCTION_MIN:
+        return fg_interval_extreme(x, operands[1], function == FG_FUNCTION_MAX);
+    case FG_FUNCTION_NEG:
+        return negate(x);
+    case FG_FUNCTION_ABS:
+        return fg_interval_apply(x, curve, function);
+    case FG_FUNCTION_CLIP:
+        return clamp(x, settings->low, settings->high);
+    case FG_FUNCTION_PRELU:
+        return rectify(x, multiply(clamp(x, -INFINITY, 0), operands[1]));
+    case FG_FUNCTION_LEAKY_RELU:
+        return rectify(x, affine(clamp(x, -INFINITY, 0), settings->alpha, 0));
+    case FG_FUNCTION_ELU:
+        return rectify(x, affine(library(clamp(x, -INFINITY, 0), function), settings->alpha, 0));
+    case FG_FUNCTION_BATCHNORM:
+        return batchnorm(operands, settings->epsilon);
+    case FG_FUNCTION_LOG:
+    case FG_FUNCTION_SQRT:
+        return library(x, function);
+    case FG_FUNCTION_EXP:
+    case FG_FUNCTION_SIGMOID:
+    case FG_FUNCTION_SOFTPLUS:
+        return exponential(x, function);
+    case FG_FUNCTION_SILU:
+        return multiply(x, exponential(x, FG_FUNCTION_SIGMOID));
+    case FG_FUNCTION_POWER:
+        return power(affine(x, settings->beta, settings->alpha), settings->gamma);
+    case FG_FUNCTION_TANH:
+        return affine(library(affine(x, settings->alpha, 0), function), settings->beta, 0);
+    case FG_FUNCTION_HARDSIGMOID:
+        return clamp(affine(x, settings->alpha, settings->beta), 0, 1);
+    case FG_FUNCTION_HARDSWISH:
+        return multiply(x, divide(clamp(affine(x, 1, 3), 0, 6), fg_exactly(6)));
+    case FG_FUNCTION_GELU:
+        /* 1 + erf cancels for negative x, so the factor's error is absolute. */
+        return multiply(x,
+                        fg_widen(fg_interval_apply(x, normal_distribution, settings->approximate),
+                                 0, LIBRARY / 2));
+    }
+    return x;
+}
+
+static fg_expected integer_negate(fg_dtype dtype, fg_expected x)
+{
+    return fg_integer_combine(FG_PRODUCT, dtype, x, fg_exactly_integer(-1));
+}
+
+/* x where it is positive, and elsewhere x times `slope`. */
+static fg_expected integer_rectify(fg_dtype dtype, fg_expected x, fg_expected slope)
+{
+    fg_expected zero = fg_exactly_integer(0);
+    fg_expected below = fg_integer_combine(FG_MINIMUM, dtype, x, zero);
+    return fg_integer_combine(FG_SUM, dtype, fg_integer_combine(FG_MAXIMUM, dtype, x, zero),
+                              fg_integer_combine(FG_PRODUCT, dtype, below, slope));
+}
+
+static fg_expected integer_bound(fg_reduction side, fg_dtype dtype, fg_expected x, double bound)
+{
+    return isinf(bound) ? x
+                        : fg_integer_combine(side, dtype, x, fg_exactly_integer((int64_t)bound));
+}
+
+static fg_expected integer_function(const fg_node *node, fg_dtype dtype,
+                                    const fg_expected *operands)
+{
+    fg_expected x = operands[0];
+    switch (fg_node_function(node)) {
+    case FG_FUNCTION_ADD:
+        return fg_integer_combine(FG_SUM, dtype, x, operands[1]);
+    case FG_FUNCTION_SUB:
+        return fg_integer_combine(FG_SUM, dtype, x, integer_negate(dtype, operands[1]));
+    case FG_FUNCTION_MUL:
+        return fg_integer_combine(FG_PRODUCT, dtype, x, operands[1]);
+    case FG_FUNCTION_MAX:
+        return fg_integer_combine(FG_MAXIMUM, dtype, x, operands[1]);
+    case FG_FUNCTION_MIN:
+        return fg_integer_combine(FG_MINIMUM, dtype, x, operands[1]);
+    case FG_FUNCTION_NEG:
+        return integer_negate(dtype, x);
+    case FG_FUNCTION_ABS:
+        return integer_rectify(dtype, x, fg_exactly_integer(-1));
+    case FG_FUNCTION_PRELU:
+        return integer_rectify(dtype, x, operands[1]);
+    case FG_FUNCTION_CLIP:
+        x = integer_bound(FG_MAXIMUM, dtype, x, node->settings.low);
+        return integer_bound(FG_MINIMUM, dtype, x, node->settings.high);
+    default:
+        return x;
+    }
+}
+
+static fg_expected cast_to_integer(fg_expected x, fg_dtype from, fg_dtype to)
+{
+    if (fg_only_nan(x))
+        return fg_exactly_integer(0);
+    fg_expected result = fg_exactly_integer(
+        fg_is_float(from) ? fg_round_to_integer(to, x.value)
+                          : fg_min(fg_max(x.integer, fg_dtype_least(to)), fg_dtype_most(to)));
+    if (fg_is_float(from) || !fg_is_exact(x)) {
+        result.low = fg_round_to(to, x.maybe_nan ? fmin(x.low, 0) : x.low);
+        result.high = fg_round_to(to, x.maybe_nan ? fmax(x.high, 0) : x.high);
+    }
+    return result;
+}
+
+static fg_expected cast_to_float(fg_expected x, fg_dtype from, fg_dtype to)
+{
+    /* A wide integer may go through f32, and so be rounded twice. */
+    if (!fg_is_float(from) && fg_is_exact(x)) {
+        x.low = fmin(x.low, (float)x.integer);
+        x.high = fmax(x.high, (float)x.integer);
+    }
+    x = fg_allow_rounding(x, FG_F32);
+    return (fg_expected){fg_round_to(to, x.value), fg_round_to(to, x.low), fg_round_to(to, x.high),
+                         .maybe_nan = x.maybe_nan};
+}
+
+fg_expected fg_reference_elementwise(const fg_graph *graph, const fg_node *node,
+                                     const fg_expected *operands)
+{
+    fg_dtype from = fg_node_operand(graph, node, 0)->dtype;
+    fg_dtype to = graph->values[node->out[0]].tensor.dtype;
+    if (fg_node_function(node) == FG_FUNCTION_CAST)
+        return (fg_is_float(to) ? cast_to_float : cast_to_integer)(operands[0], from, to);
+    return fg_is_float(to) ? float_function(node, operands) : integer_function(node, to, operands);
+}

@@ -1,0 +1,1 @@
+sources += files('elementwise.c', 'evaluate.c', 'interval.c', 'lines.c', 'sums.c')
