@@ -33,9 +33,14 @@ void fg_document_set_error(const fg_document *document, int line, const char *fo
 #define fg_item_fail(document, item, ...) \
     (fg_document_set_error(document, (item)->line, __VA_ARGS__), FG_ERROR_GRAPH)
 
-/* Keys and words are compared without regard to ASCII letter case, in any locale. */
-bool fg_same_word(const char *a, const char *b);
-char *fg_lower_case(fg_arena *arena, const char *text); /* NULL when memory ran out */
+/* Passes on the status of a call that knows nothing of the file, adding the item's place. */
+static inline fg_status fg_item_blame(const fg_document *document, const fg_item *item,
+                                      fg_status status)
+{
+    if (status != FG_OK && status != FG_ERROR_MEMORY)
+        fg_document_set_error(document, item->line, "%s", fg_last_error());
+    return status;
+}
 
 /* Whether the item is absent, or has nothing after its key. */
 bool fg_item_is_null(const fg_item *item);
@@ -46,7 +51,8 @@ bool fg_parse_number(const char *text, double *number);
 bool fg_parse_integer(const char *text, int64_t *integer);
 bool fg_parse_flag(const char *text, bool *flag);
 
-/* In what follows, `what` names the item in messages, and lists of words end with NULL. */
+/* In what follows, `what` names the item in messages, and lists of words end with NULL. Keys and
+ * words match in any letter case. */
 
 /* Fails with "WHAT must be EXPECTED, got VALUE". */
 void fg_item_set_mismatch(const fg_document *document, const fg_item *item, const char *what,

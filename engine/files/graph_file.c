@@ -24,24 +24,27 @@ static const char *suggest_dim(fg_graph_reader *reader, const char *name)
     return fg_arena_format(arena, "the nearest named size is '%s'", fg_nearest(name, names));
 }
 
-fg_status fg_reader_size(fg_graph_reader *reader, const fg_item *item, const char *what,
-                         int64_t *size)
+fg_status fg_reader_refuse_size(fg_graph_reader *reader, const fg_item *item, const char *what)
 {
-    if (!item->text || !*item->text)
-        return fg_item_mismatch(&reader->document, item, what, "an integer or a named size");
-    if (fg_parse_integer(item->text, size))
-        return FG_OK;
-    int index = fg_table_find(&reader->dim_names, fg_name_key(item->text));
-    if (index >= 0) {
-        *size = reader->dims[index].value;
-        return FG_OK;
-    }
+    double number;
+    fg_item_set_mismatch(&reader->document, item, what, "an integer or a named size");
+    if (!item->text || fg_parse_number(item->text, &number))
+        return FG_ERROR_GRAPH;
     const char *suggestion = suggest_dim(reader, item->text);
     if (!suggestion)
         return fg_out_of_memory();
-    return fg_item_fail(&reader->document, item,
-                        "%s must be an integer or a named size, got '%.100s'; %s", what, item->text,
-                        suggestion);
+    return fg_fail(FG_ERROR_GRAPH, "%s; %s", fg_last_error(), suggestion);
+}
+
+fg_status fg_reader_size(fg_graph_reader *reader, const fg_item *item, const char *what,
+                         int64_t *size)
+{
+    int index = item->text ? fg_table_find(&reader->dim_names, fg_name_key(item->text)) : -1;
+    if (index >= 0)
+        *size = reader->dims[index].value;
+    else if (!item->text || !fg_parse_integer(item->text, size))
+        return fg_reader_refuse_size(reader, item, what);
+    return FG_OK;
 }
 
 static fg_status read_dim(fg_graph_reader *reader, const fg_item *entry)
@@ -112,10 +115,8 @@ static fg_status open_weights(fg_graph_reader *reader, const fg_item *item)
         fg_log(document->arena.host, FG_LOG_INFO, "%s: going on without this weights file", path);
         return FG_OK;
     }
-    fg_status status = fg_tensor_file_open(reader->context, path, &reader->weights);
-    if (status != FG_OK)
-        fg_document_set_error(document, item->line, "%s", fg_last_error());
-    return status;
+    return fg_item_blame(document, item,
+                         fg_tensor_file_open(reader->context, path, &reader->weights));
 }
 
 /* Comes before any other check, because a later version's keys are not mistakes. */

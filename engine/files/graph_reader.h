@@ -27,6 +27,8 @@ static inline fg_status fg_reader_locate(fg_graph_reader *reader, const fg_item 
 /* Reads an integer or a named size. */
 fg_status fg_reader_size(fg_graph_reader *reader, const fg_item *item, const char *what,
                          int64_t *size);
+/* Fails over an item that is neither, suggesting a named size. */
+fg_status fg_reader_refuse_size(fg_graph_reader *reader, const fg_item *item, const char *what);
 
 /* Each reads one section of the file, which may be NULL. The nodes come before the tensors,
  * whose types depend on their readers. */

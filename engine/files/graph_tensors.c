@@ -7,15 +7,6 @@
 
 enum { SHAPE, DTYPE, LAYOUT, STRIDES, VALUES, FIELD_COUNT };
 
-/* Puts the item's place before a message from a call that knows nothing of the file. */
-static fg_status at_item(const fg_graph_reader *reader, const fg_item *item, fg_status status)
-{
-    if (status == FG_OK || status == FG_ERROR_MEMORY)
-        return status;
-    fg_document_set_error(&reader->document, item->line, "%s", fg_last_error());
-    return status == FG_ERROR_ARGUMENT ? FG_ERROR_GRAPH : status;
-}
-
 static fg_status read_sizes(fg_graph_reader *reader, const fg_item *list, const char *what,
                             int64_t *sizes)
 {
@@ -128,7 +119,8 @@ static fg_status check_data(fg_graph_reader *reader, const fg_item *entry, const
     if (values)
         return FG_OK;
     if (reader->weights)
-        return at_item(reader, entry, fg_tensor_file_check(reader->weights, tensor->name, tensor));
+        return fg_item_blame(&reader->document, entry,
+                             fg_tensor_file_check(reader->weights, tensor->name, tensor));
     fg_document_set_error(&reader->document, entry->line,
                           "constant '%s' has no values, and the graph has no weights file",
                           tensor->name);
@@ -140,7 +132,9 @@ static fg_status add_constant(fg_graph_reader *reader, const fg_item *entry, con
 {
     const fg_host *host = reader->document.arena.host;
     fg_tensor tensor;
-    FG_TRY(at_item(reader, entry, fg_tensor_accept(described, &tensor)));
+    if (fg_tensor_accept(described, &tensor) != FG_OK)
+        return fg_item_fail(&reader->document, entry, "constant '%s': %s", entry->key,
+                            fg_last_error());
     fg_tensor_set_layout(&tensor, FG_CHANNELS_FIRST); /* data is in logical order */
 
     bool has_data =
@@ -158,8 +152,8 @@ static fg_status add_constant(fg_graph_reader *reader, const fg_item *entry, con
     tensor.data = data;
     fg_status status =
         values ? read_values(reader, values, &tensor, data)
-               : at_item(reader, entry,
-                         fg_tensor_file_read(reader->weights, tensor.name, &tensor, data));
+               : fg_item_blame(&reader->document, entry,
+                               fg_tensor_file_read(reader->weights, tensor.name, &tensor, data));
     if (status == FG_OK)
         status = fg_graph_add_constant(reader->graph, &tensor);
     fg_release(host, data);

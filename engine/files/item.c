@@ -3,40 +3,13 @@
 #include <locale.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "engine/files/document.h"
 #include "ops/nearest.h"
 
-static char lower(char c) { return c >= 'A' && c <= 'Z' ? (char)(c - 'A' + 'a') : c; }
-
-bool fg_same_word(const char *a, const char *b)
-{
-    for (; lower(*a) == lower(*b); a++, b++)
-        if (!*a)
-            return true;
-    return false;
-}
-
-char *fg_lower_case(fg_arena *arena, const char *text)
-{
-    char *copy = fg_arena_copy(arena, text, strlen(text) + 1);
-    for (char *c = copy; c && *c; c++)
-        *c = lower(*c);
-    return copy;
-}
-
-static int find_word(const char *word, const char *const *words)
-{
-    for (int i = 0; words[i]; i++)
-        if (fg_same_word(word, words[i]))
-            return i;
-    return -1;
-}
-
 bool fg_item_is_null(const fg_item *item)
 {
-    return !item || (item->text && find_word(item->text, FG_NAMES("", "~", "null")) >= 0);
+    return !item || (item->text && fg_find_word(item->text, FG_NAMES("", "~", "null")) >= 0);
 }
 
 const fg_item *fg_item_find(const fg_item *map, const char *key)
@@ -50,8 +23,8 @@ const fg_item *fg_item_find(const fg_item *map, const char *key)
 bool fg_parse_number(const char *text, double *number)
 {
     const char *digits = text + (*text == '-' || *text == '+');
-    if (find_word(digits, FG_NAMES(".inf", ".nan")) >= 0) {
-        *number = lower(digits[1]) == 'n' ? NAN : *text == '-' ? -INFINITY : INFINITY;
+    if (fg_find_word(digits, FG_NAMES(".inf", ".nan")) >= 0) {
+        *number = fg_same_word(digits, ".nan") ? NAN : *text == '-' ? -INFINITY : INFINITY;
         return true;
     }
     /* The host program's locale may write one half as 0,5. */
@@ -83,7 +56,7 @@ bool fg_parse_integer(const char *text, int64_t *integer)
 
 bool fg_parse_flag(const char *text, bool *flag)
 {
-    int index = find_word(text, FG_NAMES("false", "true", "no", "yes", "off", "on"));
+    int index = fg_find_word(text, FG_NAMES("false", "true", "no", "yes", "off", "on"));
     *flag = index % 2 == 1;
     return index >= 0;
 }
@@ -107,11 +80,10 @@ static fg_status unknown(fg_document *document, const fg_item *item, const char 
     fg_text list = {.arena = &document->arena};
     for (int i = 0; known[i]; i++)
         fg_text_add(&list, "%s%s", i ? ", " : "", known[i]);
-    const char *folded = fg_lower_case(&document->arena, word);
-    if (list.failed || !folded)
+    if (list.failed)
         return fg_out_of_memory();
     return fg_item_fail(document, item, "unknown %s '%.100s'; did you mean '%s'? (known: %s)", what,
-                        word, fg_nearest(folded, known), list.data);
+                        word, fg_nearest(word, known), list.data);
 }
 
 fg_status fg_item_fields(fg_document *document, const fg_item *map, const char *what,
@@ -122,7 +94,7 @@ fg_status fg_item_fields(fg_document *document, const fg_item *map, const char *
     if (map->kind != FG_ITEM_MAP)
         return fg_item_mismatch(document, map, what, "a map");
     for (const fg_item *entry = map->first; entry; entry = entry->next) {
-        int index = find_word(entry->key, keys);
+        int index = fg_find_word(entry->key, keys);
         if (index < 0)
             return unknown(document, entry, "key", entry->key, keys);
         if (!fields[index])
@@ -139,7 +111,7 @@ fg_status fg_item_choice(fg_document *document, const fg_item *item, const char 
 {
     if (!item->text || !*item->text)
         return fg_item_mismatch(document, item, what, "a word");
-    *index = find_word(item->text, words);
+    *index = fg_find_word(item->text, words);
     return *index >= 0 ? FG_OK : unknown(document, item, what, item->text, words);
 }
 

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "engine/files/document.h"
 #include "engine/files/tensor_file.h"
+#include "ops/nearest.h"
 
 static bool names_npy(const char *path)
 {
