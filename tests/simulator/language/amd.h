@@ -1,0 +1,141 @@
+// hipRTC's builtins. Each exists only on the targets that have the instruction, and with its exact
+// operand types, because the real compiler kills the process over one that is missing.
+#pragma once
+
+#define __HIP_DEVICE_COMPILE__ 1
+#define __HIP_MEMORY_SCOPE_WORKGROUP 3
+#define __HIP_MEMORY_SCOPE_AGENT 4
+
+inline int __builtin_amdgcn_ds_bpermute(int address, int word)
+{
+    return int(fg_simulator_shuffle(unsigned(word), address >> 2));
+}
+
+inline int __builtin_amdgcn_readlane(int word, int lane)
+{
+    return int(fg_simulator_shuffle(unsigned(word), lane));
+}
+
+inline unsigned long long __ballot(int predicate) { return fg_simulator_ballot(predicate); }
+inline int __any(int predicate) { return __ballot(predicate) != 0; }
+inline int __all(int predicate) { return !__any(!predicate); }
+
+inline int __builtin_amdgcn_readfirstlane(int word)
+{
+    return __builtin_amdgcn_readlane(word, __builtin_ctzll(__ballot(1)));
+}
+
+inline void __builtin_amdgcn_wave_barrier() { __ballot(0); }
+inline void __builtin_amdgcn_s_barrier() { __syncthreads(); }
+inline void __builtin_amdgcn_s_sleep(int) { fg_simulator_yield(); }
+inline void __builtin_amdgcn_fence(int, const char *) {}
+inline void __builtin_amdgcn_sched_barrier(int) {}
+inline void __builtin_amdgcn_s_setprio(int) {}
+inline float __builtin_amdgcn_rcpf(float x) { return 1 / x; }
+
+template <class T> T __builtin_nontemporal_load(const T *from) { return *from; }
+template <class T> void __builtin_nontemporal_store(T value, T *to) { *to = value; }
+
+template <class T> T __hip_atomic_load(const T *from, int, int)
+{
+    fg_simulator_yield();
+    return *from;
+}
+
+template <class T> void __hip_atomic_store(T *to, typename simulator::Same<T>::Type value, int, int)
+{
+    atomicExch(to, value);
+}
+
+template <class T>
+T __hip_atomic_fetch_add(T *at, typename simulator::Same<T>::Type value, int, int)
+{
+    return atomicAdd(at, value);
+}
+
+namespace simulator
+{
+
+template <class T, int N> struct VectorOf {
+    typedef T Type __attribute__((vector_size(N * sizeof(T))));
+};
+template <class T, int N> using Vector = typename VectorOf<T, N>::Type;
+
+template <class Operand, class Sums>
+Sums product(int size, int depth, fg_simulator_element a_type, fg_simulator_element b_type,
+             const Operand &a, const Operand &b, Sums sums, int modifiers)
+{
+    if (modifiers)
+        fg_simulator_fault("a matrix instruction's modifiers are not modelled");
+    fg_simulator_product operands = {
+        FG_SIMULATED_GENERATION, size, depth, a_type, b_type, &a, &b, &sums};
+    fg_simulator_wave(fg_simulator_amd_product, &operands);
+    return sums;
+}
+
+typedef Vector<_Float16, 4> Halves;
+typedef Vector<short, 2> TwoShorts;
+typedef Vector<short, 4> FourShorts;
+
+} // namespace simulator
+
+#define FG_MODEL_MFMA(name, Sum, size, depth, element, Operand)                                   \
+    inline auto __builtin_amdgcn_mfma_##name(Operand a, Operand b,                                \
+                                             simulator::Vector<Sum, size * size / 64> sums,       \
+                                             int cbsz, int abid, int blgp)                        \
+    {                                                                                             \
+        return simulator::product(size, depth, element, element, a, b, sums, cbsz | abid | blgp); \
+    }
+
+#define FG_MODEL_WMMA(suffix, held)                                                                \
+    inline auto __builtin_amdgcn_wmma_f32_16x16x16_f16_##suffix(                                   \
+        simulator::Vector<_Float16, held> a, simulator::Vector<_Float16, held> b,                  \
+        simulator::Vector<float, 8> sums)                                                          \
+    {                                                                                              \
+        return simulator::product(16, 16, FG_SIMULATOR_F16, FG_SIMULATOR_F16, a, b, sums, 0);      \
+    }                                                                                              \
+    inline auto __builtin_amdgcn_wmma_f32_16x16x16_bf16_##suffix(simulator::Vector<short, held> a, \
+                                                                 simulator::Vector<short, held> b, \
+                                                                 simulator::Vector<float, 8> sums) \
+    {                                                                                              \
+        return simulator::product(16, 16, FG_SIMULATOR_BF16, FG_SIMULATOR_BF16, a, b, sums, 0);    \
+    }                                                                                              \
+    inline auto __builtin_amdgcn_wmma_i32_16x16x16_iu8_##suffix(                                   \
+        bool a_signed, simulator::Vector<int, held / 4> a, bool b_signed,                          \
+        simulator::Vector<int, held / 4> b, simulator::Vector<int, 8> sums, bool clamp)            \
+    {                                                                                              \
+        return simulator::product(16, 16, a_signed ? FG_SIMULATOR_I8 : FG_SIMULATOR_U8,            \
+                                  b_signed ? FG_SIMULATOR_I8 : FG_SIMULATOR_U8, a, b, sums,        \
+                                  clamp);                                                          \
+    }
+
+// clang-format off
+#if FG_SIMULATED_GENERATION == 0x908 || FG_SIMULATED_GENERATION == 0x90a
+FG_MODEL_MFMA(f32_32x32x4bf16, float, 32, 4, FG_SIMULATOR_BF16, simulator::TwoShorts)
+FG_MODEL_MFMA(f32_16x16x8bf16, float, 16, 8, FG_SIMULATOR_BF16, simulator::TwoShorts)
+FG_MODEL_MFMA(i32_32x32x8i8, int, 32, 8, FG_SIMULATOR_I8, int)
+FG_MODEL_MFMA(i32_16x16x16i8, int, 16, 16, FG_SIMULATOR_I8, int)
+#endif
+
+#if FG_SIMULATED_GENERATION == 0x90a || FG_SIMULATED_GENERATION == 0x942
+FG_MODEL_MFMA(f32_32x32x8bf16_1k, float, 32, 8, FG_SIMULATOR_BF16, simulator::FourShorts)
+FG_MODEL_MFMA(f32_16x16x16bf16_1k, float, 16, 16, FG_SIMULATOR_BF16, simulator::FourShorts)
+#endif
+
+#if FG_SIMULATED_GENERATION == 0x942
+FG_MODEL_MFMA(i32_32x32x16_i8, int, 32, 16, FG_SIMULATOR_I8, long long)
+FG_MODEL_MFMA(i32_16x16x32_i8, int, 16, 32, FG_SIMULATOR_I8, long long)
+#endif
+
+#if FG_SIMULATED_GENERATION == 0x908 || FG_SIMULATED_GENERATION == 0x90a || \
+    FG_SIMULATED_GENERATION == 0x942
+FG_MODEL_MFMA(f32_32x32x2f32, float, 32, 2, FG_SIMULATOR_F32, float)
+FG_MODEL_MFMA(f32_16x16x4f32, float, 16, 4, FG_SIMULATOR_F32, float)
+FG_MODEL_MFMA(f32_32x32x8f16, float, 32, 8, FG_SIMULATOR_F16, simulator::Halves)
+FG_MODEL_MFMA(f32_16x16x16f16, float, 16, 16, FG_SIMULATOR_F16, simulator::Halves)
+#elif FG_SIMULATED_GENERATION >> 8 == 0x11
+FG_MODEL_WMMA(w32, 16)
+#elif FG_SIMULATED_GENERATION >> 8 == 0x12
+FG_MODEL_WMMA(w32_gfx12, 8)
+#endif
+// clang-format on

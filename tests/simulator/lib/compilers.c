@@ -1,0 +1,92 @@
+/* Stands in for libhiprtc with its comgr, and for libnvrtc: the same library under both names. */
+#include <string.h>
+
+#include "base/integer.h"
+#include "engine/gpu/compiler_api.h"
+#include "tests/simulator/runtime.h"
+
+#define DECLARE_BOTH(result, name, parameters) \
+    result hiprtc##name parameters;            \
+    __attribute__((alias("hiprtc" #name))) result nvrtc##name parameters;
+
+FG_COMPILER_FUNCTIONS(DECLARE_BOTH)
+FG_COMGR_FUNCTIONS(DECLARE)
+FG_NVRTC_FUNCTIONS(DECLARE)
+unsigned hiprtcGetCodeSize(fg_program *program, size_t *bytes);
+unsigned hiprtcGetCode(fg_program *program, char *code);
+__attribute__((alias("hiprtcGetCodeSize"))) unsigned nvrtcGetCUBINSize(fg_program *, size_t *);
+__attribute__((alias("hiprtcGetCode"))) unsigned nvrtcGetCUBIN(fg_program *, char *);
+
+/* The listed targets and some that are not, but like ROCm 6.3 not gfx950. */
+#define ISA "amdgcn-amd-amdhsa--"
+static const char *const isas[] = {ISA "gfx803",  ISA "gfx900",  ISA "gfx906",  ISA "gfx908",
+                                   ISA "gfx90a",  ISA "gfx90c",  ISA "gfx942",  ISA "gfx1011",
+                                   ISA "gfx1012", ISA "gfx1030", ISA "gfx1031", ISA "gfx1100",
+                                   ISA "gfx1151", ISA "gfx1201"};
+static const int generations[] = {70, 75, 80, 86, 87, 89, 90, 100, 120};
+
+unsigned hiprtcVersion(int *major, int *minor)
+{
+    *major = *minor = 0;
+    return SUCCESS;
+}
+
+const char *hiprtcGetErrorString(unsigned error) { return fg_simulator_error_name(error); }
+
+unsigned hiprtcCreateProgram(fg_program **program, const char *source, const char *name,
+                             int header_count, fg_strings headers, fg_strings paths)
+{
+    (void)name;
+    return fg_simulator_program_create(program, source, header_count, headers, paths);
+}
+
+unsigned hiprtcDestroyProgram(fg_program **program)
+{
+    return fg_simulator_program_destroy(program);
+}
+unsigned hiprtcCompileProgram(fg_program *program, int option_count, fg_strings options)
+{
+    return fg_simulator_program_compile(program, option_count, options);
+}
+unsigned hiprtcGetProgramLogSize(fg_program *program, size_t *bytes)
+{
+    return fg_simulator_program_log(program, bytes, NULL);
+}
+unsigned hiprtcGetProgramLog(fg_program *program, char *log)
+{
+    return fg_simulator_program_log(program, NULL, log);
+}
+unsigned hiprtcGetCodeSize(fg_program *program, size_t *bytes)
+{
+    return fg_simulator_program_code(program, bytes, NULL);
+}
+unsigned hiprtcGetCode(fg_program *program, char *code)
+{
+    return fg_simulator_program_code(program, NULL, code);
+}
+
+void amd_comgr_get_version(size_t *major, size_t *minor) { *major = *minor = 0; }
+
+unsigned amd_comgr_get_isa_count(size_t *count)
+{
+    *count = FG_COUNT(isas);
+    return SUCCESS;
+}
+
+unsigned amd_comgr_get_isa_name(size_t index, const char **name)
+{
+    *name = isas[index];
+    return SUCCESS;
+}
+
+unsigned nvrtcGetNumSupportedArchs(int *count)
+{
+    *count = FG_COUNT(generations);
+    return SUCCESS;
+}
+
+unsigned nvrtcGetSupportedArchs(int *list)
+{
+    memcpy(list, generations, sizeof generations);
+    return SUCCESS;
+}

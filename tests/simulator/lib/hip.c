@@ -1,0 +1,148 @@
+/* Stands in for libamdhip64. */
+#include <stdio.h>
+#include <string.h>
+
+#include "engine/gpu/hip_api.h"
+#include "tests/simulator/runtime.h"
+
+FG_HIP_FUNCTIONS(DECLARE)
+unsigned hipGetDevicePropertiesR0600(fg_hip_properties *properties, int device);
+
+static _Thread_local int current_device;
+
+static unsigned describe(int device, fg_target *target)
+{
+    CHECK(fg_simulator_call());
+    int count = fg_simulator_devices(FG_VENDOR_AMD, target);
+    return !count ? NO_DEVICE : device < 0 || device >= count ? INVALID_DEVICE : SUCCESS;
+}
+
+unsigned hipInit(unsigned flags) { return flags ? INVALID_VALUE : describe(0, &(fg_target){0}); }
+unsigned hipGetLastError(void) { return SUCCESS; }
+const char *hipGetErrorName(unsigned error) { return fg_simulator_error_name(error); }
+
+unsigned hipGetDeviceCount(int *count)
+{
+    *count = fg_simulator_devices(FG_VENDOR_AMD, &(fg_target){0});
+    return fg_simulator_call();
+}
+
+unsigned hipGetDevicePropertiesR0600(fg_hip_properties *properties, int device)
+{
+    fg_target target;
+    CHECK(describe(device, &target));
+    memset(properties, 0, sizeof *properties);
+    snprintf(properties->name, sizeof properties->name, "Simulated %s", target.name);
+    memcpy(properties->rocm6.architecture, target.name, sizeof target.name);
+    return SUCCESS;
+}
+
+unsigned hipDeviceGetAttribute(int *value, unsigned attribute, int device)
+{
+    fg_target target;
+    CHECK(describe(device, &target));
+    *value = target.units;
+    return attribute == FG_hipDeviceAttributeMultiprocessorCount ? SUCCESS : INVALID_VALUE;
+}
+
+unsigned hipGetDevice(int *device)
+{
+    *device = current_device;
+    return fg_simulator_call();
+}
+
+unsigned hipSetDevice(int device)
+{
+    current_device = device;
+    return SUCCESS;
+}
+
+unsigned hipThreadExchangeStreamCaptureMode(unsigned *mode)
+{
+    return fg_simulator_exchange_capture_mode(mode);
+}
+unsigned hipMalloc(void **memory, size_t bytes) { return fg_simulator_allocate(memory, bytes); }
+unsigned hipFree(void *memory) { return fg_simulator_release(memory); }
+
+unsigned hipMemcpy(void *to, const void *from, size_t bytes, unsigned kind)
+{
+    return fg_simulator_copy(to, from, bytes, kind == FG_hipMemcpyHostToDevice ? to : from);
+}
+
+unsigned hipModuleLoadData(struct ihipModule_t **module, const void *code)
+{
+    return fg_simulator_module_load(module, code);
+}
+unsigned hipModuleUnload(struct ihipModule_t *module) { return fg_simulator_module_unload(module); }
+unsigned hipModuleGetFunction(struct ihipModuleSymbol_t **function, struct ihipModule_t *module,
+                              const char *name)
+{
+    return fg_simulator_function_find(function, module, name);
+}
+
+unsigned hipModuleLaunchKernel(struct ihipModuleSymbol_t *function, unsigned grid_x,
+                               unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
+                               unsigned block_z, unsigned shared_bytes, struct ihipStream_t *stream,
+                               void **parameters, void **extra)
+{
+    if (extra)
+        return INVALID_VALUE;
+    dispatch shape = {.parameters = parameters[0],
+                      .grid = {grid_x, grid_y, grid_z},
+                      .block = {block_x, block_y, block_z},
+                      .cluster = 1,
+                      .shared_bytes = shared_bytes};
+    return fg_simulator_launch(function, shape, stream);
+}
+
+unsigned hipStreamCreateWithFlags(struct ihipStream_t **stream, unsigned flags)
+{
+    return flags == FG_hipStreamNonBlocking ? fg_simulator_stream_create(stream) : INVALID_VALUE;
+}
+unsigned hipStreamDestroy(struct ihipStream_t *stream)
+{
+    return fg_simulator_stream_destroy(stream);
+}
+unsigned hipStreamSynchronize(struct ihipStream_t *stream)
+{
+    return fg_simulator_stream_wait(stream);
+}
+unsigned hipStreamIsCapturing(struct ihipStream_t *stream, unsigned *capturing)
+{
+    return fg_simulator_stream_capturing(stream, capturing);
+}
+unsigned hipStreamBeginCapture(struct ihipStream_t *stream, unsigned mode)
+{
+    return mode > FG_hipStreamCaptureModeRelaxed ? INVALID_VALUE
+                                                 : fg_simulator_capture_begin(stream);
+}
+unsigned hipStreamEndCapture(struct ihipStream_t *stream, struct ihipGraph **graph)
+{
+    return fg_simulator_capture_end(stream, graph);
+}
+unsigned hipGraphInstantiateWithFlags(struct hipGraphExec **replay, struct ihipGraph *graph,
+                                      unsigned long long flags)
+{
+    return flags ? INVALID_VALUE : fg_simulator_graph_copy(replay, graph);
+}
+unsigned hipGraphDestroy(struct ihipGraph *graph) { return fg_simulator_graph_destroy(graph); }
+unsigned hipGraphLaunch(struct hipGraphExec *replay, struct ihipStream_t *stream)
+{
+    return fg_simulator_graph_launch(replay, stream);
+}
+unsigned hipGraphExecDestroy(struct hipGraphExec *replay)
+{
+    return fg_simulator_graph_destroy(replay);
+}
+unsigned hipEventCreate(struct ihipEvent_t **event) { return fg_simulator_event_create(event); }
+unsigned hipEventDestroy(struct ihipEvent_t *event) { return fg_simulator_event_destroy(event); }
+unsigned hipEventRecord(struct ihipEvent_t *event, struct ihipStream_t *stream)
+{
+    return fg_simulator_event_record(event, stream);
+}
+unsigned hipEventSynchronize(struct ihipEvent_t *event) { return fg_simulator_event_wait(event); }
+unsigned hipEventElapsedTime(float *milliseconds, struct ihipEvent_t *start,
+                             struct ihipEvent_t *stop)
+{
+    return fg_simulator_event_elapsed(milliseconds, start, stop);
+}

@@ -1,0 +1,12 @@
+// Models kernels/gpu/device/nvidia.h. A header here replaces the kernel header of its base name.
+#pragma once
+
+#include "kernels/gpu/device/portable.h"
+
+FG_DEVICE f32 from_f16(f16 x) { return f32(bit_cast<_Float16>(x)); }
+FG_DEVICE f16 to_f16(f32 x) { return bit_cast<f16>(_Float16(x)); }
+
+FG_DEVICE u32 shuffle_word(u32 word, int lane) { return __shfl_sync(0xffffffff, word, lane); }
+
+// Simulated launches do not overlap.
+FG_DEVICE void wait_for_earlier_launch() {}
