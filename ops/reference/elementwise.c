@@ -2,6 +2,7 @@
  * leave room for f32 arithmetic. */
 #include "ops/elementwise.h"
 
+#include "base/integer.h"
 #include "ops/reference/families.h"
 
 #define ARITHMETIC (4 * FG_ROUNDING) /* one operation, and the rounding of a constant in it */
