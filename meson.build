@@ -7,19 +7,16 @@ add_project_arguments('-D_GNU_SOURCE', '-DFG_VERSION="@0@"'.format(meson.project
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
   '-Wno-missing-field-initializers', '-fno-math-errno', language: 'c')
 
-static_libraries = get_option('static_dependencies')
-json = dependency('jansson', static: static_libraries)
 libm = cc.find_library('m')
-dependencies = [
-  dependency('yaml-0.1', static: static_libraries),
-  dependency('sqlite3', static: static_libraries),
-  dependency('libxxhash', static: static_libraries),
-  cc.find_library('pthreadpool'),
-  dependency('threads'),
-  dependency('dl'),
-  json,
-  libm,
-]
+shared_dependencies = [cc.find_library('pthreadpool'), dependency('threads'), dependency('dl'), libm]
+dependencies = shared_dependencies
+# A distribution's archives need not be position independent, so the shared library takes none.
+static_libraries = get_option('static_dependencies')
+foreach name : ['yaml-0.1', 'sqlite3', 'libxxhash', 'jansson']
+  shared_dependencies += dependency(name)
+  dependencies += dependency(name, static: static_libraries)
+endforeach
+json = dependency('jansson', static: static_libraries)
 public_headers = include_directories('include')
 headers = [include_directories('.'), public_headers]
 
@@ -35,15 +32,16 @@ subdir('kernels')
 subdir('fusion')
 subdir('engine')
 
-libraries = both_libraries('fusegraph', sources, link_whole: kernel_libraries,
-  include_directories: headers, dependencies: dependencies, gnu_symbol_visibility: 'hidden',
+shared = shared_library('fusegraph', sources, link_whole: kernel_libraries,
+  include_directories: headers, dependencies: shared_dependencies, gnu_symbol_visibility: 'hidden',
   version: meson.project_version(), install: true)
+archive = static_library('fusegraph', objects: shared.extract_all_objects(recursive: false),
+  link_whole: kernel_libraries, dependencies: dependencies, install: true)
 install_headers('include/fusegraph.h')
-fusegraph_dep = declare_dependency(link_with: libraries.get_shared_lib(),
-  include_directories: public_headers)
+fusegraph_dep = declare_dependency(link_with: shared, include_directories: public_headers)
 meson.override_dependency('fusegraph', fusegraph_dep)
-internal_dep = declare_dependency(link_with: libraries.get_static_lib(),
-  include_directories: headers, dependencies: dependencies)
+internal_dep = declare_dependency(link_with: archive, include_directories: headers,
+  dependencies: dependencies)
 
 subdir('engine/cli')
 if get_option('tests') and not meson.is_subproject()
