@@ -1,0 +1,321 @@
+#include "kernels/cpu/conv/dense.h"
+
+#include "kernels/cpu/simd.h"
+
+enum { PANEL = FG_PANEL_WIDTH(FG_LANES), INNERMOST = FG_SUM_RANK - 1 };
+
+/* Pixels of a block that follow one another along one axis of the space. */
+typedef struct pixel_line {
+    int64_t at[FG_CONV_RANK];
+    int axis, count;
+} pixel_line;
+
+/* The pixels of a block that lie in one region. */
+typedef struct pixel_strip {
+    const fg_region *region;
+    int first, count;
+} pixel_strip;
+
+typedef struct work_item {
+    const fg_dense *dense;
+    int64_t split, group, first_pixel, first_filter, end_filter;
+    int pixel_count, line_count, strip_count;
+    pixel_line lines[FG_BLOCK_PIXELS];
+    pixel_strip strips[FG_BLOCK_PIXELS];
+    /* Each pixel's place in X, in bytes, and in the result and the residual, in elements. */
+    int64_t windows[FG_BLOCK_PIXELS], results[FG_BLOCK_PIXELS], residuals[FG_BLOCK_PIXELS];
+    /* The filters that are being worked on. */
+    int64_t filter, filter_count;
+    float *sums;
+    int64_t pitch;
+    bool finishes; /* the micro-kernel runs the epilogue */
+    _Alignas(64) float scale[FG_BLOCK_FILTERS];
+    float shift[FG_BLOCK_FILTERS];
+    float own_sums[FG_BLOCK_PIXELS * FG_BLOCK_FILTERS];
+} work_item;
+
+typedef struct sum_chunk {
+    int64_t origin[FG_SUM_RANK], end[FG_SUM_RANK];
+    int64_t first, depth; /* lines of a panel */
+    bool opens, closes;   /* it is the first, or the last, of the item's sum */
+} sum_chunk;
+
+static void fill_steps(int64_t *to, int count, int64_t first, int64_t step)
+{
+    for (int i = 0; i < count; i++, first += step)
+        to[i] = first;
+}
+
+static void add_line(work_item *item, const int64_t *pixel, int axis, int count)
+{
+    const fg_dense *dense = item->dense;
+    pixel_line *line = &item->lines[item->line_count++];
+    *line = (pixel_line){.axis = fg_pixel_axis(axis), .count = count};
+    for (int i = 0; i < FG_PIXEL_RANK; i++)
+        line->at[fg_pixel_axis(i)] = pixel[i];
+    int64_t window = dense->window_origin + item->group * dense->group_step +
+                     fg_offset(dense->pixel_steps, pixel, FG_PIXEL_RANK);
+    fill_steps(item->windows + item->pixel_count, count, window, dense->pixel_steps[axis]);
+    const fg_cpu_epilogue *epilogue = &dense->epilogue;
+    int slots[] = {epilogue->simple.result, epilogue->simple.residual};
+    int64_t *places[] = {item->results, item->residuals};
+    for (int i = 0; epilogue->in_registers && i < FG_COUNT(slots) && slots[i] >= 0; i++) {
+        const int64_t *strides = epilogue->program.strides[slots[i]];
+        fill_steps(places[i] + item->pixel_count, count, fg_offset(strides, line->at, FG_CONV_RANK),
+                   strides[line->axis]);
+    }
+    item->pixel_count += count;
+}
+
+static void add_strip(work_item *item, const fg_region *region, int64_t skipped, int count)
+{
+    item->strips[item->strip_count++] = (pixel_strip){region, item->pixel_count, count};
+    int axis = FG_PIXEL_RANK - 1;
+    while (axis > 0 && region->size[axis] == 1)
+        axis--;
+    int64_t at[FG_PIXEL_RANK] = {0}, pixel[FG_PIXEL_RANK];
+    if (skipped)
+        fg_unflatten(skipped, region->size, axis + 1, at);
+    while (count > 0) {
+        int length = (int)fg_min(count, region->size[axis] - at[axis]);
+        for (int i = 0; i < FG_PIXEL_RANK; i++)
+            pixel[i] = region->origin[i] + at[i];
+        add_line(item, pixel, axis, length);
+        count -= length;
+        at[axis] = 0;
+        fg_advance(at, region->size, axis);
+    }
+}
+
+static void start_item(work_item *item, const fg_dense *dense, size_t index)
+{
+    int64_t at[FG_ITEM_RANK];
+    fg_unflatten((int64_t)index, dense->items, FG_ITEM_RANK, at);
+    item->dense = dense;
+    item->split = at[FG_ITEM_SPLIT];
+    item->group = at[FG_ITEM_GROUP];
+    int64_t block = at[dense->filters_outer ? FG_ITEM_INNER : FG_ITEM_OUTER];
+    int64_t span = at[dense->filters_outer ? FG_ITEM_OUTER : FG_ITEM_INNER];
+    item->first_filter = span * dense->span_filters;
+    item->end_filter = fg_min(dense->filters, item->first_filter + dense->span_filters);
+    item->first_pixel = block * dense->block_pixels;
+    item->pixel_count = item->line_count = item->strip_count = 0;
+    int64_t pixel = item->first_pixel, end = fg_min(dense->pixels, pixel + dense->block_pixels);
+    const fg_region *region = fg_region_find(dense->regions, dense->region_count, pixel);
+    for (; pixel < end; region++) {
+        int64_t count = fg_min(end, region->first + region->count) - pixel;
+        add_strip(item, region, pixel - region->first, (int)count);
+        pixel += count;
+    }
+}
+
+static void place_chunk(const fg_dense_sum *sum, const int64_t *at, sum_chunk *chunk)
+{
+    chunk->first = 0;
+    chunk->depth = 1;
+    for (int axis = 0; axis < FG_SUM_RANK; axis++) {
+        chunk->origin[axis] = at[axis] * sum->chunk_size[axis];
+        chunk->end[axis] = fg_min(sum->size[axis], chunk->origin[axis] + sum->chunk_size[axis]);
+        chunk->first = chunk->first * sum->size[axis] + chunk->origin[axis];
+        chunk->depth *= chunk->end[axis] - chunk->origin[axis];
+    }
+}
+
+/* Lists the words of a chunk that a region's windows have inside X, and gives their number. */
+static int list_runs(const fg_dense_sum *sum, const sum_chunk *chunk, const fg_region *region,
+                     fg_run *runs, int *run_count)
+{
+    int64_t low[FG_SUM_RANK], size[FG_SUM_RANK], lines[FG_SUM_RANK];
+    *run_count = 0;
+    for (int axis = INNERMOST; axis >= 0; axis--) {
+        int tap = sum->tap_axis[axis];
+        low[axis] = fg_max(chunk->origin[axis], tap < 0 ? 0 : region->first_tap[tap]);
+        size[axis] =
+            fg_min(chunk->end[axis], tap < 0 ? INT64_MAX : region->end_tap[tap]) - low[axis];
+        lines[axis] = axis == INNERMOST ? 1 : lines[axis + 1] * sum->size[axis + 1];
+        if (size[axis] <= 0)
+            return 0;
+    }
+    int64_t offset = fg_offset(sum->step, low, FG_SUM_RANK);
+    int64_t first = fg_offset(lines, low, FG_SUM_RANK) - chunk->first;
+    int64_t at[INNERMOST] = {0};
+    fg_run *last = NULL;
+    do {
+        fg_run run = {offset + fg_offset(sum->step, at, INNERMOST),
+                      (int32_t)(first + fg_offset(lines, at, INNERMOST)), (int32_t)size[INNERMOST]};
+        if (last && run.first == last->first + last->length &&
+            run.offset == last->offset + last->length * sum->step[INNERMOST]) {
+            last->length += run.length;
+        } else {
+            last = &runs[(*run_count)++];
+            *last = run;
+        }
+    } while (fg_advance(at, size, INNERMOST));
+    return (int)fg_product(size, FG_SUM_RANK);
+}
+
+static int panel_columns(const fg_dense *dense, int64_t filter)
+{
+    return (int)fg_min(PANEL, dense->padded_filters - filter);
+}
+
+/* In words from the start of the weights. */
+static int64_t panel_place(const work_item *item, int64_t filter, int64_t line)
+{
+    const fg_dense *dense = item->dense;
+    return (item->group * dense->padded_filters + filter) * dense->sum.depth +
+           line * panel_columns(dense, filter);
+}
+
+/* The weights that multiply_strip will want after those of `filter`. */
+static int64_t next_place(const work_item *item, const sum_chunk *chunk, int64_t filter)
+{
+    if (filter + PANEL < item->filter + item->filter_count)
+        return panel_place(item, filter + PANEL, chunk->first);
+    if (!chunk->closes)
+        return panel_place(item, item->filter, chunk->first + chunk->depth);
+    return panel_place(item, filter + PANEL, 0);
+}
+
+static fg_finish describe_finish(const work_item *item, const pixel_strip *strip, int column)
+{
+    const fg_simple_epilogue *simple = &item->dense->epilogue.simple;
+    void *const *pointers = item->dense->epilogue.program.pointers;
+    int64_t channel = item->group * item->dense->filters + item->filter + column;
+    return (fg_finish){
+        .scale = item->scale + column,
+        .shift = item->shift + column,
+        .residual = simple->residual < 0 ? NULL : (float *)pointers[simple->residual] + channel,
+        .result = (float *)pointers[simple->result] + channel,
+        .residual_rows = item->residuals + strip->first,
+        .result_rows = item->results + strip->first,
+        .low = simple->low,
+        .high = simple->high};
+}
+
+static void multiply_strip(const work_item *item, const sum_chunk *chunk, const pixel_strip *strip)
+{
+    const fg_dense *dense = item->dense;
+    fg_run runs[FG_MOST_RUNS];
+    fg_finish finish;
+    fg_product_call call = {.word = dense->word,
+                            .a = dense->x,
+                            .rows = item->windows + strip->first,
+                            .row_count = strip->count,
+                            .step = dense->sum.step[INNERMOST],
+                            .runs = runs,
+                            .pitch = item->pitch,
+                            .add = !chunk->opens,
+                            .finish = chunk->closes && item->finishes ? &finish : NULL};
+    int depth = list_runs(&dense->sum, chunk, strip->region, runs, &call.run_count);
+    if (!depth && call.add && !call.finish)
+        return;
+    for (int column = 0; column < item->filter_count; column += PANEL) {
+        int64_t filter = item->filter + column;
+        call.panel = dense->weights + panel_place(item, filter, chunk->first);
+        call.columns = panel_columns(dense, filter);
+        call.sums = item->sums + strip->first * item->pitch + column;
+        if (call.finish)
+            finish = describe_finish(item, strip, column);
+        int64_t ahead = next_place(item, chunk, filter) * FG_WORD_BYTES;
+        fg_fetch_ahead(&call, (uintptr_t)dense->weights + (uintptr_t)ahead,
+                       (int)chunk->depth * PANEL * FG_WORD_BYTES, depth);
+        FG_NAME(fg_multiply)(&call);
+    }
+}
+
+static void multiply_block(const work_item *item)
+{
+    const fg_dense *dense = item->dense;
+    int64_t chunks = fg_product(dense->sum.chunks, FG_SUM_RANK);
+    int64_t first = 0, end = chunks, at[FG_SUM_RANK] = {0};
+    if (dense->splits > 1) {
+        first = item->split * chunks / dense->splits;
+        end = (item->split + 1) * chunks / dense->splits;
+        fg_unflatten(first, dense->sum.chunks, FG_SUM_RANK, at);
+    }
+    for (int64_t index = first; index < end; index++) {
+        sum_chunk chunk = {.opens = index == first, .closes = index == end - 1};
+        place_chunk(&dense->sum, at, &chunk);
+        for (int strip = 0; strip < item->strip_count; strip++)
+            multiply_strip(item, &chunk, &item->strips[strip]);
+        fg_advance(at, dense->sum.chunks, FG_SUM_RANK);
+    }
+}
+
+static void run_program(const work_item *item)
+{
+    const fg_cpu_program *program = &item->dense->epilogue.program;
+    const float *sums = item->sums;
+    for (const pixel_line *line = item->lines; line < item->lines + item->line_count; line++) {
+        fg_cpu_block block = {.axis = FG_AXIS_C,
+                              .row_axis = line->axis,
+                              .count = item->filter_count,
+                              .rows = line->count,
+                              .anchors = sums,
+                              .pitch = item->pitch};
+        memcpy(block.at, line->at, sizeof line->at);
+        block.at[FG_AXIS_C] = item->group * item->dense->filters + item->filter;
+        program->run(program, &block);
+        sums += line->count * item->pitch;
+    }
+}
+
+static void choose_filters(work_item *item, int64_t filter)
+{
+    item->filter = filter;
+    item->filter_count = fg_min(FG_BLOCK_FILTERS, item->end_filter - filter);
+    item->sums = item->own_sums;
+    item->pitch = fg_round_up(item->filter_count, FG_LANES);
+}
+
+static float *partial_sums(const work_item *item, int64_t split)
+{
+    const fg_dense *dense = item->dense;
+    int64_t pixel = (split * dense->groups + item->group) * dense->pixels + item->first_pixel;
+    return dense->partial_sums + pixel * dense->padded_filters + item->filter;
+}
+
+void FG_NAME(fg_dense_convolve)(const void *argument, size_t index, size_t worker)
+{
+    (void)worker;
+    const fg_dense *dense = argument;
+    work_item item;
+    start_item(&item, dense, index);
+    bool whole = dense->splits == 1;
+    for (int64_t filter = item.first_filter; filter < item.end_filter; filter += FG_BLOCK_FILTERS) {
+        choose_filters(&item, filter);
+        item.finishes = whole && dense->epilogue.in_registers && item.filter_count % FG_LANES == 0;
+        if (item.finishes)
+            fg_epilogue_affine(&dense->epilogue, item.group * dense->filters + filter,
+                               item.filter_count, item.scale, item.shift);
+        if (!whole) {
+            item.sums = partial_sums(&item, item.split);
+            item.pitch = dense->padded_filters;
+        }
+        multiply_block(&item);
+        if (whole && !item.finishes)
+            run_program(&item);
+    }
+}
+
+/* Only float sums are split. */
+void FG_NAME(fg_dense_reduce)(const void *argument, size_t index, size_t worker)
+{
+    (void)worker;
+    const fg_dense *dense = argument;
+    work_item item;
+    start_item(&item, dense, index);
+    for (int64_t filter = item.first_filter; filter < item.end_filter; filter += FG_BLOCK_FILTERS) {
+        choose_filters(&item, filter);
+        for (int64_t pixel = 0; pixel < item.pixel_count; pixel++)
+            for (int64_t column = 0; column < item.pitch; column += FG_LANES) {
+                fg_floats sum = {0};
+                for (int64_t split = 0; split < dense->splits; split++)
+                    sum += fg_load(partial_sums(&item, split) + pixel * dense->padded_filters +
+                                   column);
+                fg_store(item.sums + pixel * item.pitch + column, sum);
+            }
+        run_program(&item);
+    }
+}

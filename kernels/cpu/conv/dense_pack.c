@@ -1,0 +1,89 @@
+#include "kernels/cpu/conv/dense.h"
+
+#include "kernels/cpu/conv/words.h"
+#include "kernels/cpu/simd.h"
+
+enum { PANEL = FG_PANEL_WIDTH(FG_LANES) };
+
+/* Copies one part of every word of a panel: the channels that leave `part` when divided. */
+static void pack_part(const fg_dense_packing *packing, int part, const char *from, int64_t filters,
+                      int64_t columns, char *to)
+{
+    const fg_operand *operand = &packing->operand;
+    int parts = fg_word_parts(packing->word), longest = FG_SUM_RANK - 1;
+    int64_t size[FG_SUM_RANK], from_strides[FG_SUM_RANK], to_strides[FG_SUM_RANK];
+    int64_t pitch = columns * parts;
+    for (int axis = FG_SUM_RANK - 1; axis >= 0; axis--) {
+        int tap = packing->sum.tap_axis[axis];
+        size[axis] =
+            tap < 0 ? fg_divide_up(packing->channels - part, parts) : packing->sum.size[axis];
+        from_strides[axis] =
+            tap < 0 ? operand->strides[FG_AXIS_C] * parts : operand->strides[FG_AXIS_D + tap];
+        to_strides[axis] = pitch;
+        pitch *= packing->sum.size[axis];
+        if (size[axis] > size[longest])
+            longest = axis;
+    }
+    fg_word_copy copy = {.dtype = operand->dtype,
+                         .word = packing->word,
+                         .lines = size[longest],
+                         .count = filters,
+                         .line_stride = from_strides[longest],
+                         .stride = operand->strides[FG_AXIS_N],
+                         .pitch = to_strides[longest],
+                         .spacing = parts};
+    size[longest] = 1;
+    int64_t at[FG_SUM_RANK] = {0}, element_bytes = (int64_t)fg_dtype_size(operand->dtype);
+    do {
+        int64_t source =
+            part * operand->strides[FG_AXIS_C] + fg_offset(from_strides, at, FG_SUM_RANK);
+        int64_t destination = part + fg_offset(to_strides, at, FG_SUM_RANK);
+        FG_NAME(fg_copy_words)
+        (&copy, from + source * element_bytes, to + destination * FG_WORD_BYTES / parts);
+    } while (fg_advance(at, size, FG_SUM_RANK));
+}
+
+void FG_NAME(fg_dense_pack)(const void *argument, size_t item, size_t worker)
+{
+    (void)worker;
+    const fg_dense_packing *packing = argument;
+    int64_t panels = fg_divide_up(packing->filters, PANEL);
+    int64_t group = (int64_t)item / panels, filter = (int64_t)item % panels * PANEL;
+    int64_t filters = fg_min(PANEL, packing->filters - filter);
+    int64_t columns = fg_round_up(filters, FG_LANES);
+    int64_t source = group * packing->group_stride + filter * packing->operand.strides[FG_AXIS_N];
+    const char *from = packing->from + source * (int64_t)fg_dtype_size(packing->operand.dtype);
+    float *to = packing->to + (group * packing->padded_filters + filter) * packing->sum.depth;
+    int parts = fg_word_parts(packing->word);
+    if (filters < columns || packing->channels % parts)
+        memset(to, 0, (size_t)(columns * packing->sum.depth) * FG_WORD_BYTES);
+    for (int part = 0; part < parts && part < packing->channels; part++)
+        pack_part(packing, part, from, filters, columns, (char *)to);
+}
+
+void FG_NAME(fg_dense_stage)(const void *argument, size_t item, size_t worker)
+{
+    (void)worker;
+    enum { LAST = FG_PIXEL_RANK };
+    const fg_dense_staging *staging = argument;
+    int64_t pieces = fg_divide_up(staging->size[LAST], staging->item_pixels);
+    int64_t row = (int64_t)item / pieces, at[LAST + 1];
+    fg_unflatten(row, staging->size, LAST, at);
+    at[LAST] = (int64_t)item % pieces * staging->item_pixels;
+    int parts = fg_word_parts(staging->word);
+    fg_word_copy copy = {.dtype = staging->dtype,
+                         .word = staging->word,
+                         .lines = fg_min(staging->item_pixels, staging->size[LAST] - at[LAST]),
+                         .count = staging->channels,
+                         .line_stride = staging->strides[LAST],
+                         .stride = staging->channel_stride,
+                         .pitch = fg_round_up(staging->channels, parts),
+                         .spacing = 1};
+    int64_t pixel_bytes = copy.pitch / parts * FG_WORD_BYTES;
+    char *to = staging->to + (row * staging->size[LAST] + at[LAST]) * pixel_bytes;
+    if (copy.pitch > copy.count)
+        memset(to, 0, (size_t)(copy.lines * pixel_bytes));
+    int64_t source = fg_offset(staging->strides, at, LAST + 1);
+    FG_NAME(fg_copy_words)
+    (&copy, staging->from + source * (int64_t)fg_dtype_size(staging->dtype), to);
+}

@@ -1,0 +1,61 @@
+#include "kernels/cpu/conv/epilogue.h"
+
+#include <string.h>
+
+static bool is_vectors(const fg_problem *problem, int slot)
+{
+    const fg_operand *operand = &problem->slots[slot];
+    return operand->dtype == FG_F32 && operand->strides[FG_AXIS_C] == 1;
+}
+
+static bool match(const fg_problem *problem, fg_simple_epilogue *simple)
+{
+    return fg_is_float(problem->slots[FG_SLOT_X].dtype) &&
+           fg_problem_simple_epilogue(problem, simple) && is_vectors(problem, simple->result) &&
+           (simple->residual < 0 || is_vectors(problem, simple->residual));
+}
+
+bool fg_epilogue_fits_registers(const fg_problem *problem)
+{
+    fg_simple_epilogue simple;
+    return match(problem, &simple);
+}
+
+void fg_epilogue_bind(const fg_task *task, fg_recipe *recipe, fg_launch *launch,
+                      fg_cpu_epilogue *epilogue)
+{
+    const fg_problem *problem = task->problem;
+    fg_cpu_program_bind(recipe, launch, task->target, problem, &problem->after, NULL,
+                        &epilogue->program);
+    epilogue->in_registers = match(problem, &epilogue->simple);
+}
+
+double fg_epilogue_cost(const fg_task *task)
+{
+    enum { IN_REGISTERS = 6 }; /* operations at the peak rate, for each element */
+    const fg_problem *problem = task->problem;
+    double count = (double)fg_problem_count(problem);
+    if (fg_epilogue_fits_registers(problem))
+        return IN_REGISTERS * count / task->target->vector_rate;
+    return fg_cpu_program_cost(task->target, &problem->after, count) / task->target->units;
+}
+
+static void read_channels(const fg_cpu_program *program, int slot, float absent, int64_t first,
+                          int64_t count, float *to)
+{
+    const float *from = slot < 0 ? &absent : program->pointers[slot];
+    if (slot >= 0 && program->strides[slot][FG_AXIS_C]) {
+        memcpy(to, from + first, (size_t)count * sizeof *to);
+        return;
+    }
+    float value = *from;
+    for (int64_t i = 0; i < count; i++)
+        to[i] = value;
+}
+
+void fg_epilogue_affine(const fg_cpu_epilogue *epilogue, int64_t first, int64_t count, float *scale,
+                        float *shift)
+{
+    read_channels(&epilogue->program, epilogue->simple.scale, 1, first, count, scale);
+    read_channels(&epilogue->program, epilogue->simple.shift, -0.0f, first, count, shift);
+}

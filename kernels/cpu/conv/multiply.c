@@ -1,0 +1,190 @@
+#include "kernels/cpu/conv/multiply.h"
+
+#include "kernels/cpu/conv/unroll.h"
+#include "kernels/cpu/simd.h"
+
+enum { MOST_VECTORS = FG_PANEL_WIDTH(FG_LANES) / FG_LANES };
+
+/* Words of every kind travel in float vectors, as bits. */
+typedef fg_floats register_tile[FG_TILE_ROWS][MOST_VECTORS];
+
+FG_INLINE bool is_integer(fg_word word) { return word != FG_WORD_F32 && word != FG_WORD_BF16_PAIR; }
+
+FG_INLINE fg_floats broadcast(fg_word word, const char *from)
+{
+    float number;
+    int32_t bits;
+    memcpy(&number, from, sizeof number);
+    memcpy(&bits, from, sizeof bits);
+    return word == FG_WORD_F32 ? fg_splat(number) : (fg_floats)fg_splat_int(bits);
+}
+
+FG_INLINE fg_floats add(fg_word word, fg_floats a, fg_floats b)
+{
+    return is_integer(word) ? (fg_floats)((fg_bits)a + (fg_bits)b) : a + b;
+}
+
+/* Products of widened bytes are added in 32 bits, so nothing saturates. */
+FG_INLINE fg_floats multiply_add_pairs(fg_floats a, fg_floats b, fg_floats sum)
+{
+#if FG_LANES > 4
+    /* With intrinsics, GCC keeps each sum both as integers and as floats, and spills. */
+    fg_floats products;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+            : "+v"(sum), "=&v"(products)
+            : "v"(a), "v"(b));
+    return sum;
+#else
+    fg_ints a_low = (fg_ints)((fg_bits)a << 16) >> 16;
+    fg_ints b_low = (fg_ints)((fg_bits)b << 16) >> 16;
+    fg_ints products = a_low * b_low + ((fg_ints)a >> 16) * ((fg_ints)b >> 16);
+    return add(FG_WORD_I16_PAIR, sum, (fg_floats)products);
+#endif
+}
+
+FG_INLINE fg_floats multiply_add(fg_word word, fg_floats a, fg_floats b, fg_floats sum)
+{
+#if FG_LANES == 16
+    /* Written as assembly so that the compiler may use these extensions nowhere else. */
+    if (word == FG_WORD_BYTE_QUAD) {
+        __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+        return sum;
+    }
+    if (word == FG_WORD_BF16_PAIR) {
+        __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+        return sum;
+    }
+#endif
+    return word == FG_WORD_F32 ? fg_fma(a, b, sum) : multiply_add_pairs(a, b, sum);
+}
+
+FG_INLINE void accumulate(const fg_product_call *call, fg_word word, int rows, int vectors,
+                          int64_t first, uintptr_t *ahead, register_tile tile)
+{
+    const char *a[FG_TILE_ROWS];
+    FG_EACH (row, rows) {
+        a[row] = call->a + call->rows[first + row];
+        FG_OPAQUE(a[row]);
+    }
+    int64_t step = call->step, ahead_step = call->ahead_step;
+    for (const fg_run *run = call->runs; run < call->runs + call->run_count; run++) {
+        const float *b = call->panel + (int64_t)run->first * vectors * FG_LANES;
+        const float *end = b + (int64_t)run->length * vectors * FG_LANES;
+        int64_t offset = run->offset;
+        do {
+            fg_floats line[MOST_VECTORS];
+            FG_EACH (vector, vectors)
+                line[vector] = fg_load(b + vector * FG_LANES);
+            FG_EACH (row, rows) {
+                fg_floats value = broadcast(word, a[row] + offset);
+                FG_EACH (vector, vectors)
+                    tile[row][vector] = multiply_add(word, value, line[vector], tile[row][vector]);
+            }
+            __builtin_prefetch((const void *)*ahead, 0, 2);
+            *ahead += (uintptr_t)ahead_step;
+            offset += step;
+            FG_OPAQUE(offset);
+            b += vectors * FG_LANES;
+        } while (b != end);
+    }
+}
+
+FG_INLINE void finish_tile(const fg_finish *finish, int rows, int vectors, int64_t first,
+                           register_tile tile)
+{
+    FG_EACH (vector, vectors) {
+        fg_floats scale = fg_load(finish->scale + vector * FG_LANES);
+        fg_floats shift = fg_load(finish->shift + vector * FG_LANES);
+        FG_EACH (row, rows)
+            tile[row][vector] = fg_fma(tile[row][vector], scale, shift);
+    }
+    if (finish->residual) {
+        FG_EACH (row, rows) {
+            const float *residual = finish->residual + finish->residual_rows[first + row];
+            FG_EACH (vector, vectors)
+                tile[row][vector] += fg_load(residual + vector * FG_LANES);
+        }
+    }
+    fg_floats low = fg_splat(finish->low), high = fg_splat(finish->high);
+    float *result = finish->result;
+    const int64_t *result_rows = finish->result_rows + first;
+    FG_EACH (row, rows) {
+        float *to = result + result_rows[row];
+        FG_EACH (vector, vectors)
+            fg_store(to + vector * FG_LANES, fg_clamp(tile[row][vector], low, high));
+    }
+}
+
+/* `count` tiles of `rows` rows each. Gives the address that prefetching has reached. */
+FG_INLINE uintptr_t multiply_tiles(const fg_product_call *call, fg_word word, int rows, int vectors,
+                                   int64_t first, int64_t count, uintptr_t ahead)
+{
+    for (; count > 0; count--, first += rows) {
+        register_tile tile;
+        FG_EACH (row, rows)
+            FG_EACH (vector, vectors)
+                tile[row][vector] = (fg_floats){0};
+        accumulate(call, word, rows, vectors, first, &ahead, tile);
+        int64_t pitch = call->pitch;
+        float *sums = call->sums + first * pitch;
+        if (call->add) {
+            FG_EACH (row, rows)
+                FG_EACH (vector, vectors)
+                    tile[row][vector] = add(word, tile[row][vector],
+                                            fg_load(sums + row * pitch + vector * FG_LANES));
+        }
+        if (!is_integer(word) && call->finish) {
+            finish_tile(call->finish, rows, vectors, first, tile);
+            continue;
+        }
+        FG_EACH (row, rows)
+            FG_EACH (vector, vectors)
+                fg_store(sums + row * pitch + vector * FG_LANES, tile[row][vector]);
+    }
+    return ahead;
+}
+
+typedef uintptr_t tile_loop(const fg_product_call *call, int64_t first, int64_t count,
+                            uintptr_t ahead);
+
+/* Each shape of tile is a function of its own: inlined together, they are given worse registers. */
+#define DEFINE(word, vectors, rows)                                                        \
+    static uintptr_t word##_##rows##x##vectors(const fg_product_call *call, int64_t first, \
+                                               int64_t count, uintptr_t ahead)             \
+    {                                                                                      \
+        return multiply_tiles(call, FG_WORD_##word, rows, vectors, first, count, ahead);   \
+    }
+#define LIST(word, vectors, rows) \
+    [FG_WORD_##word][vectors - 1][rows - 1] = word##_##rows##x##vectors,
+
+#define HEIGHTS(DO, word, vectors)                                                      \
+    DO(word, vectors, 1)                                                                \
+    DO(word, vectors, 2) DO(word, vectors, 3) DO(word, vectors, 4) DO(word, vectors, 5) \
+        DO(word, vectors, 6)
+#if FG_LANES == 16
+#define SHAPES(DO, word) \
+    HEIGHTS(DO, word, 1) HEIGHTS(DO, word, 2) HEIGHTS(DO, word, 3) HEIGHTS(DO, word, 4)
+#define TILES(DO) SHAPES(DO, F32) SHAPES(DO, I16_PAIR) SHAPES(DO, BF16_PAIR) SHAPES(DO, BYTE_QUAD)
+#else
+#define SHAPES(DO, word) HEIGHTS(DO, word, 1) HEIGHTS(DO, word, 2)
+#define TILES(DO) SHAPES(DO, F32) SHAPES(DO, I16_PAIR)
+#endif
+
+TILES(DEFINE)
+static tile_loop *const tile_loops[][MOST_VECTORS][FG_TILE_ROWS] = {TILES(LIST)};
+
+/* Rows are shared evenly among the tiles: a tile of one or two would wait on its own sums. */
+void FG_NAME(fg_multiply)(const fg_product_call *call)
+{
+    tile_loop *const *loops = tile_loops[call->word][call->columns / FG_LANES - 1];
+    int64_t tiles = fg_divide_up(call->row_count, FG_TILE_ROWS), first = 0;
+    uintptr_t ahead = call->ahead;
+    for (int rows = FG_TILE_ROWS; tiles > 0; rows--) {
+        int64_t count = call->row_count - first - tiles * (rows - 1);
+        if (count > 0) {
+            ahead = loops[rows - 1](call, first, count, ahead);
+            first += count * rows;
+            tiles -= count;
+        }
+    }
+}

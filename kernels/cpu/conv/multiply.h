@@ -1,0 +1,85 @@
+/* The micro-kernel under every CPU convolution: rows of A times one panel of B.
+ *
+ *   sum[row][column] = the sum, over the runs and over i < run.length, of
+ *       word at (a + rows[row] + run.offset + i * step) * panel[run.first + i][column]
+ *
+ * A is not packed. It is read in place, four bytes at a time and at any alignment, and no word but
+ * those named above is touched. Padding is therefore the caller's: it leaves those taps out.
+ *
+ * B is packed in panels of fg_panel_width columns, the last of them cut to whole vectors and filled
+ * with zeros. A panel is stored line after line and starts on a vector boundary.
+ *
+ * The kernel takes any number of rows, FG_TILE_ROWS at a time in registers. One call's products are
+ * summed from zero and only then added to earlier sums, so a long sum that is made in pieces
+ * gathers less rounding error. */
+#pragma once
+
+#include "base/integer.h"
+#include "kernels/cpu/isa.h"
+
+/* What a 32-bit word of A or B holds. Words multiply as dot products. */
+typedef enum fg_word {
+    FG_WORD_F32,
+    FG_WORD_I16_PAIR,  /* summed in i32 */
+    FG_WORD_BF16_PAIR, /* summed in f32; needs AVX-512 with BF16 */
+    FG_WORD_BYTE_QUAD  /* u8 in A and i8 in B, summed in i32; needs AVX-512 with VNNI */
+} fg_word;
+
+enum { FG_WORD_BYTES = 4, FG_TILE_ROWS = 6, FG_WIDEST_PANEL = 64 };
+
+static inline int fg_word_parts(fg_word word)
+{
+    return word == FG_WORD_F32 ? 1 : word == FG_WORD_BYTE_QUAD ? 4 : 2;
+}
+
+/* As many vectors as leave the tile, a line of B and a word of A in the register file. */
+#define FG_PANEL_WIDTH(lanes) ((lanes) * ((lanes) == 16 ? 4 : 2))
+static inline int fg_panel_width(fg_isa isa) { return FG_PANEL_WIDTH(fg_isa_lanes(isa)); }
+
+typedef struct fg_run {
+    int64_t offset;        /* in bytes */
+    int32_t first, length; /* length >= 1 */
+} fg_run;
+
+/* result = clamp(sum * scale + shift + residual, low, high), on f32 sums. Each pointer is to the
+ * panel's first column, and every column of the panel is read and written. */
+typedef struct fg_finish {
+    const float *scale, *shift;
+    const float *residual; /* or NULL */
+    float *result;
+    const int64_t *residual_rows, *result_rows; /* in elements */
+    float low, high;
+} fg_finish;
+
+typedef struct fg_product_call {
+    fg_word word;
+    const char *a;
+    const int64_t *rows; /* in bytes, as is `step` */
+    int64_t row_count, step;
+    const fg_run *runs;
+    int run_count; /* may be 0 */
+    const float *panel;
+    int columns; /* the panel's */
+    /* Sums are f32 or i32, with `pitch` words from row to row. They are read only under `add`, and
+     * written only without `finish`. */
+    float *sums;
+    int64_t pitch;
+    bool add;
+    const fg_finish *finish;
+    /* A hint: the call draws memory into cache from `ahead` on, by `ahead_step` bytes for each line
+     * of B that a tile uses. The addresses need not be valid. */
+    uintptr_t ahead;
+    int64_t ahead_step;
+} fg_product_call;
+
+/* Spreads the fetching of `bytes` over a call whose runs have `depth` words in all. */
+static inline void fg_fetch_ahead(fg_product_call *call, uintptr_t from, int bytes, int depth)
+{
+    enum { CACHE_LINE = 64 };
+    int steps = (int)fg_divide_up(call->row_count, FG_TILE_ROWS) * depth;
+    call->ahead = from;
+    call->ahead_step = steps ? fg_min(CACHE_LINE, (bytes + steps - 1) / steps) : 0;
+}
+
+typedef void fg_cpu_multiply(const fg_product_call *call);
+FG_DECLARE_KERNEL(fg_cpu_multiply, fg_multiply);
