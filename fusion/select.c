@@ -7,12 +7,14 @@
 #include <strings.h>
 
 #include "base/integer.h"
+#include "kernels/preference.h"
 
 /* One solver's answer for a step. */
 typedef struct offer {
     const fg_solver *solver;
     bool fits;
     fg_reason why; /* not */
+    int preference;
     double cost;
     fg_config *configs; /* for each part */
 } offer;
@@ -123,6 +125,7 @@ static bool price(selector *self, offer *made)
         fg_task task = task_for(self, made->solver, part);
         if (made->solver->applies && !made->solver->applies(&task, &made->why))
             return false;
+        made->preference = fg_solver_preference(&task);
         made->cost += cheapest(self, &task, &made->configs[part], &made->why);
         if (isinf(made->cost))
             return false;
@@ -206,13 +209,18 @@ static offer *recalled_offer(selector *self, const fg_decision *decision)
     return NULL;
 }
 
-static offer *cheapest_offer(const selector *self, int *rivals)
+static bool is_better(const offer *a, const offer *b)
+{
+    return a->preference != b->preference ? a->preference > b->preference : a->cost < b->cost;
+}
+
+static offer *best_offer(const selector *self, int *rivals)
 {
     offer *best = NULL;
     *rivals = -1;
     for (offer *made = self->offers; made < self->offers + self->offer_count; made++) {
         *rivals += made->fits;
-        if (made->fits && (!best || made->cost < best->cost))
+        if (made->fits && (!best || is_better(made, best)))
             best = made;
     }
     return best;
@@ -263,6 +271,8 @@ static fg_status list_rejections(const selector *self, const offer *chosen, cons
             continue;
         if (made->fits && origin)
             fg_refuse(&made->why, "%s chose another", origin);
+        else if (made->fits && chosen && made->preference < chosen->preference)
+            fg_refuse(&made->why, "this architecture's rules prefer %s", chosen->solver->algorithm);
         else if (made->fits && chosen)
             fg_refuse(&made->why, "estimated at %.1f us against %.1f us", made->cost, chosen->cost);
         const char *reason = fg_arena_format(arena, "%s", made->why.text);
@@ -281,12 +291,13 @@ static fg_status choose(selector *self, const fg_decision *decision, const char 
     narrow_offers(self, decision);
     int rivals = 0;
     const offer *recalled = recalled_offer(self, decision);
-    const offer *chosen = recalled ? recalled : cheapest_offer(self, &rivals);
+    const offer *chosen = recalled ? recalled : best_offer(self, &rivals);
     FG_TRY(list_rejections(self, chosen, recalled ? origin : NULL, arena, solution));
     if (!chosen)
         return FG_OK;
     solution->reason = recalled ? fg_arena_format(arena, "chosen by %s", origin)
                        : is_asked_for(self, chosen->solver) ? "asked for"
+                       : chosen->preference                 ? "this architecture's rules prefer it"
                        : rivals                             ? "the least estimated time"
                                                             : "the only solver that fits";
     if (!solution->reason || self->out_of_memory)

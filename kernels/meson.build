@@ -1,4 +1,4 @@
-sources += files('problem.c', 'recipe.c', 'registry.c', 'target.c', 'winograd.c')
+sources += files('preference.c', 'problem.c', 'recipe.c', 'registry.c', 'target.c', 'winograd.c')
 subdir('cpu')
 subdir('gpu')
 
