@@ -1,0 +1,202 @@
+/* The fusegraph command. It uses the library through the public header alone.
+ *
+ * Nothing here returns an error: a failure prints its message and ends the process. */
+#pragma once
+
+#include <fusegraph.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+#define FG_CLI_PRINTF(index) __attribute__((format(printf, index, (index) + 1)))
+#define FG_CLI_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+enum { FG_EXIT_FAILED = 1, FG_EXIT_USAGE = 2 };
+
+/* ---- Commands and their options (options.c) ---- */
+
+typedef enum fg_cli_command_bit {
+    FG_CLI_RUN = 1 << 0,
+    FG_CLI_EXPLAIN = 1 << 1,
+    FG_CLI_VERIFY = 1 << 2,
+    FG_CLI_BENCH = 1 << 3,
+    FG_CLI_TUNE = 1 << 4,
+    FG_CLI_COMPILE = 1 << 5,
+    FG_CLI_DEVICES = 1 << 6,
+    FG_CLI_CACHE = 1 << 7,
+    FG_CLI_MIOPEN = 1 << 8
+} fg_cli_command_bit;
+
+/* The values of a repeatable option; `items` ends with NULL. */
+typedef struct fg_cli_list {
+    const char **items;
+    size_t count;
+} fg_cli_list;
+
+typedef struct fg_cli_options {
+    fg_context_options context;
+    fg_load_options load;
+    fg_plan_options plan;
+    fg_cli_list operands, inputs, outputs, disabled;
+    fg_dimension *dims;
+    size_t dim_count;
+    const char *deciding; /* an option that was given and that a saved plan has already settled */
+    const char *dump, *trace;
+    bool json, verbose, random, no_cache, dot, print_graph;
+    int64_t step; /* -1: all */
+    int64_t top;
+    double seconds, budget;
+    uint64_t keep_bytes;
+} fg_cli_options;
+
+typedef struct fg_cli fg_cli;
+
+typedef struct fg_cli_command {
+    const char *name;
+    fg_cli_command_bit bit;
+    const char *operands;
+    const char *summary;
+    void (*run)(fg_cli *cli);
+} fg_cli_command;
+
+/* `words` starts with the command's name. Answers --help itself. */
+void fg_cli_parse(const fg_cli_command *command, int count, char **words, fg_cli_options *options);
+void fg_cli_print_help(const fg_cli_command *command);
+void fg_cli_release_options(fg_cli_options *options);
+/* `what` names the option in the message for a bad value. */
+int64_t fg_cli_integer(const char *what, const char *text, int64_t least, int64_t most);
+double fg_cli_number(const char *what, const char *text, double least);
+size_t fg_cli_choice(const char *what, const char *text, const char *const *words);
+
+/* ---- From a command line to a plan that is ready to run (session.c, data.c) ---- */
+
+/* A graph input or output. */
+typedef struct fg_cli_buffer {
+    const fg_tensor *tensor;
+    void *host, *device;
+} fg_cli_buffer;
+
+struct fg_cli {
+    const fg_cli_command *command;
+    int word_count;
+    char **words;
+    fg_cli_options options;
+    char *default_cache;
+    fg_context *context;
+    fg_graph *loaded;      /* NULL for a saved plan */
+    const fg_graph *graph; /* `loaded`, or the saved plan's */
+    fg_plan *plan;
+    fg_execution *execution;
+    fg_tensor_file *file;   /* the --input being read */
+    fg_cli_buffer *buffers; /* the inputs, then the outputs */
+    size_t input_count, buffer_count;
+    json_t *report; /* what --json prints at the end */
+};
+
+/* Parses the words and makes the context. */
+void fg_cli_start(fg_cli *cli);
+/* Gives the command's one operand, or NULL if it takes none. Refuses any other number. */
+const char *fg_cli_operand(const fg_cli *cli);
+/* Loads the one operand: a graph file, or a saved plan. */
+void fg_cli_load(fg_cli *cli);
+/* Plans the graph, unless it came with a plan, and adds the plan to the report. */
+void fg_cli_plan(fg_cli *cli);
+/* Drops the graph and all that was made from it. */
+void fg_cli_unload(fg_cli *cli);
+void fg_cli_finish(fg_cli *cli);
+/* With its parents. Gives false, and leaves errno set, if it is not there afterwards. */
+bool fg_cli_make_folder(const char *path, mode_t mode);
+
+/* Reads the --input files, and under --random fills the inputs that they leave out. */
+void fg_cli_read_inputs(fg_cli *cli);
+/* Makes the execution, with the inputs and room for the outputs on the plan's device. */
+void fg_cli_bind(fg_cli *cli);
+/* Refuses an --output that names no output, so that the mistake does not cost a run. */
+void fg_cli_check_outputs(const fg_cli *cli);
+void fg_cli_download_outputs(fg_cli *cli);
+void fg_cli_write_outputs(const fg_cli *cli);
+void fg_cli_summarize_outputs(fg_cli *cli);
+
+/* ---- The commands, and the parts of them that others share ---- */
+
+void fg_cli_run(fg_cli *cli);
+void fg_cli_explain(fg_cli *cli);
+void fg_cli_verify(fg_cli *cli);
+void fg_cli_bench(fg_cli *cli);
+void fg_cli_tune(fg_cli *cli);
+void fg_cli_compile(fg_cli *cli);
+void fg_cli_devices(fg_cli *cli);
+void fg_cli_cache(fg_cli *cli);
+void fg_cli_miopen(fg_cli *cli);
+
+/* From the command line to a bound execution, with random data wherever none is given. */
+void fg_cli_prepare(fg_cli *cli);
+/* Compares the bound plan with the reference and reports it. A difference ends the process. */
+void fg_cli_compare(fg_cli *cli);
+/* Tunes the loaded graph within the budget, showing progress, until done or interrupted. */
+void fg_cli_search(fg_cli *cli);
+void fg_cli_print_plan(const fg_cli *cli);
+void fg_cli_print_dot(const fg_cli *cli);
+
+/* ---- Describing plans (report.c) ---- */
+
+typedef struct fg_cli_totals {
+    size_t steps, nodes, launches;
+    double operations, bytes, limit_us;
+} fg_cli_totals;
+
+typedef struct fg_cli_rates {
+    double teraflops, gigabytes; /* per second */
+    double share;                /* of the device's limit; 0 if unknown */
+} fg_cli_rates;
+
+/* Adds a time, and the rates that follow from it, to a JSON object. */
+fg_cli_rates fg_cli_report_time(json_t *entry, const fg_cli_totals *work, double median_us);
+fg_cli_totals fg_cli_total(const fg_plan *plan);
+void fg_cli_report_plan(const fg_plan *plan, json_t *report);
+/* One line: the graph, the device or target, and the plan's size. */
+void fg_cli_print_heading(const fg_cli *cli);
+/* Maps each node's name to its index, as a JSON object. */
+json_t *fg_cli_index_nodes(const fg_graph *graph);
+const fg_node_info *fg_cli_find_node(const fg_graph *graph, const json_t *index, const char *name);
+/* Writes two cells of a table: the step's operators, as "conv+bias+relu", and its last result. */
+void fg_cli_print_step_cells(FILE *rows, const fg_graph *graph, const json_t *index,
+                             const fg_step_info *step);
+
+/* ---- Output and failure (print.c) ---- */
+
+/* Makes failures print an object too, since --json promises one. */
+void fg_cli_report_failures(json_t *report);
+_Noreturn void fg_cli_fail(int exit_status, const char *format, ...) FG_CLI_PRINTF(2);
+#define fg_cli_refuse(...) fg_cli_fail(FG_EXIT_USAGE, __VA_ARGS__)
+void fg_cli_check(fg_status status);
+void fg_cli_warn(const char *format, ...) FG_CLI_PRINTF(1);
+/* Gives its argument, which is the result of an allocation, or fails. */
+void *fg_cli_allocated(void *memory);
+char *fg_cli_format(const char *format, ...) FG_CLI_PRINTF(1); /* the caller frees it */
+
+/* Unlike Jansson's own, these give a value for any bytes, and null for what is not finite. */
+json_t *fg_cli_string(const char *text);
+json_t *fg_cli_real(double number);
+void fg_cli_set(json_t *object, const char *key, json_t *value);
+void fg_cli_append(json_t *array, json_t *value);
+void fg_cli_print_json(const json_t *value);
+
+/* Short texts, to be passed straight to a format as `.text`. */
+typedef struct fg_cli_text {
+    char text[192];
+} fg_cli_text;
+fg_cli_text fg_cli_show_bytes(double bytes);
+fg_cli_text fg_cli_show_time(double microseconds);
+fg_cli_text fg_cli_show_count(size_t count, const char *one, const char *many);
+fg_cli_text fg_cli_show_tensor(const fg_tensor *tensor); /* "f16 2x3x8x8" */
+
+/* Rows of cells that end with tabs, gathered in `rows` and then printed in aligned columns. */
+typedef struct fg_cli_table {
+    FILE *rows;
+    char *text;
+    size_t length;
+} fg_cli_table;
+void fg_cli_table_start(fg_cli_table *table, const char *headings);
+/* `alignment` has an 'l' or an 'r' for each column. With NULL nothing is printed. */
+void fg_cli_table_finish(fg_cli_table *table, const char *alignment);
