@@ -44,6 +44,9 @@ internal_dep = declare_dependency(link_with: archive, include_directories: heade
   dependencies: dependencies)
 
 subdir('engine/cli')
+command = executable('fusegraph', command_sources, dependencies: internal_dep,
+  build_by_default: false)
+
 if get_option('tests') and not meson.is_subproject()
   subdir('tests')
 endif
