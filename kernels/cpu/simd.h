@@ -29,6 +29,7 @@
 typedef float fg_floats __attribute__((vector_size(4 * FG_LANES)));
 typedef int32_t fg_ints __attribute__((vector_size(4 * FG_LANES)));
 typedef uint32_t fg_bits __attribute__((vector_size(4 * FG_LANES))); /* arithmetic wraps */
+typedef int64_t fg_longs __attribute__((vector_size(4 * FG_LANES))); /* half as many lanes */
 
 FG_INLINE fg_floats fg_load(const float *from)
 {
@@ -119,4 +120,10 @@ FG_INLINE fg_floats fg_minimum(fg_floats a, fg_floats b)
 FG_INLINE fg_floats fg_clamp(fg_floats value, fg_floats low, fg_floats high)
 {
     return fg_lesser(high, fg_greater(low, value));
+}
+
+/* The address may be outside any object. */
+FG_INLINE void fg_prefetch(const void *base, int64_t bytes)
+{
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)bytes));
 }

@@ -3,7 +3,6 @@
 #include "kernels/cpu/elements.h"
 #include "kernels/cpu/functions.h"
 
-typedef int64_t longs __attribute__((vector_size(sizeof(fg_floats))));
 typedef uint64_t long_bits __attribute__((vector_size(sizeof(fg_floats))));
 
 enum { VECTOR_BYTES = sizeof(fg_floats) };
@@ -79,7 +78,7 @@ static void compute_floats(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk c,
 
 FG_INLINE fg_ints exceeds(bool wide, fg_floats a, fg_floats b)
 {
-    return wide ? (fg_ints)((longs)a > (longs)b) : (fg_ints)a > (fg_ints)b;
+    return wide ? (fg_ints)((fg_longs)a > (fg_longs)b) : (fg_ints)a > (fg_ints)b;
 }
 
 FG_INLINE void compute_integers(bool wide, fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk c,

@@ -44,8 +44,7 @@ FG_INLINE bool lies_as_register(const piece *part, const fg_view *view)
 
 FG_INLINE fg_chunk fill(void *room, int64_t bits)
 {
-    typedef int64_t longs __attribute__((vector_size(sizeof(fg_floats))));
-    fg_store(room, (fg_floats)(bits + (longs){0}));
+    fg_store(room, (fg_floats)(bits + (fg_longs){0}));
     return (fg_chunk){room, 0};
 }
 

@@ -1,1 +1,2 @@
 sources += files('solvers.c')
+cpu_kernel_sources += files('across.c', 'along.c', 'rows.c')

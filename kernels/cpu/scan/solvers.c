@@ -1,3 +1,213 @@
-#include "kernels/solver.h"
+/* A scan solver for each regime. cpu_scan_along takes every problem. */
+#include <inttypes.h>
 
-const fg_solver *const fg_cpu_scan_solvers[] = {NULL};
+#include "kernels/cpu/cost.h"
+#include "kernels/cpu/scan/scan.h"
+
+typedef enum regime { ROWS, ALONG, SPLIT, ACROSS } regime;
+
+/* A split row's segments do not depend on the threads, and so neither do its results. */
+enum { SEGMENT = 32768, SMALLEST_BLOCK = 4096, LARGEST_BLOCK = 65536 };
+
+static fg_dtype scanned_type(const fg_problem *problem)
+{
+    fg_dtype type = problem->before.code[problem->before.count - 1].type;
+    return fg_is_float(type) ? FG_F32 : type;
+}
+
+static bool applies(const fg_task *task, fg_reason *why)
+{
+    const fg_problem *problem = task->problem;
+    int64_t length = problem->shape[problem->axis];
+    regime which = task->solver->variant;
+    if ((which == ROWS || which == ACROSS) && problem->rank == 1)
+        return fg_refuse(why, "needs several rows, got one");
+    if (which == ROWS && (length < FG_SCAN_SHORTEST || length > FG_SCAN_LONGEST))
+        return fg_refuse(why, "needs rows of %d to %d elements, got %" PRId64, FG_SCAN_SHORTEST,
+                         FG_SCAN_LONGEST, length);
+    if (which == ROWS && scanned_type(problem) == FG_I64)
+        return fg_refuse(why, "needs elements of 32 bits or fewer, got i64");
+    if (which == SPLIT && length <= SEGMENT)
+        return fg_refuse(why, "needs rows of more than %d elements, got %" PRId64, SEGMENT, length);
+    if (which == ACROSS && length > INT32_MAX)
+        return fg_refuse(why, "needs rows of fewer than 2^31 elements, got %" PRId64, length);
+    return true;
+}
+
+static fg_tiling tile_scan(const fg_task *task)
+{
+    const fg_problem *problem = task->problem;
+    int axis = problem->axis, other = fg_other_axis(problem, axis), units = task->target->units;
+    int64_t length = problem->shape[axis], width = fg_axis_size(problem, other);
+    int64_t count = fg_problem_count(problem);
+    regime which = task->solver->variant;
+    if (which == SPLIT)
+        return fg_tile(problem, axis, SEGMENT, other, 1);
+    if (which == ACROSS) {
+        /* Lines are cut short only to give every thread one. */
+        int64_t parts =
+            count < 2 * SMALLEST_BLOCK ? 1 : fg_divide_up(units, count / length / width);
+        int64_t most = fg_min(fg_divide_up(width, parts), FG_SCAN_WIDEST);
+        return fg_tile(problem, other, fg_even_part(width, most, 16), axis, length);
+    }
+    int64_t elements = fg_min(fg_max(count / (4 * units), SMALLEST_BLOCK), LARGEST_BLOCK);
+    return fg_tile(problem, axis, length, other,
+                   fg_even_part(width, elements / length, which == ROWS ? 16 : 1));
+}
+
+/* Whether a kernel whose lines run along `axis` can use the tensor of a load or a store itself. */
+static bool is_packed(const fg_problem *problem, const fg_instruction *access, fg_dtype type,
+                      int axis)
+{
+    return access->type == type && problem->slots[access->slot].strides[axis] == 1;
+}
+
+static int find_source(const fg_problem *problem, int axis)
+{
+    const fg_instruction *load = &problem->before.code[0];
+    bool bare = problem->before.count == 1 && load->opcode == FG_LOAD;
+    return bare && is_packed(problem, load, scanned_type(problem), axis) ? load->slot : -1;
+}
+
+/* Sets the slots if `after` only stores the values, the positions or both, once each. */
+static void find_sinks(const fg_problem *problem, int axis, int *values, int *positions)
+{
+    int found[2] = {-1, -1};
+    for (int i = 0; i < problem->after.count; i++) {
+        const fg_instruction *store = &problem->after.code[i];
+        if (store->opcode == FG_ANCHOR || store->opcode == FG_POSITION)
+            continue;
+        bool position = problem->after.code[store->operands[0]].opcode == FG_POSITION;
+        if (store->opcode != FG_STORE || found[position] >= 0 ||
+            !is_packed(problem, store, position ? FG_I64 : scanned_type(problem), axis))
+            return;
+        found[position] = store->slot;
+    }
+    *values = found[0];
+    *positions = found[1];
+}
+
+/* Rough cycles for each element, in the scan itself. */
+static double scan_cycles(const fg_task *task, const fg_tiling *tiling)
+{
+    const fg_problem *problem = task->problem;
+    int lanes = fg_isa_lanes(fg_isa_of(task->target));
+    double indexing = fg_expr_uses(&problem->after, FG_POSITION) ? 2.5 : 1;
+    double count = (double)tiling->count;
+    regime which = task->solver->variant;
+    if (which == ROWS) {
+        double padded = (double)(fg_round_up(tiling->count, 4) * fg_round_up(tiling->rows, lanes));
+        return indexing * (0.2 + 1.5 / lanes) * padded / (count * (double)tiling->rows);
+    }
+    if (scanned_type(problem) == FG_I64)
+        return 2 * indexing + 10 / count;
+    double tail = (double)(tiling->count % lanes);
+    if (which == ACROSS)
+        return indexing * (3.0 / lanes + (10 + tail) / count);
+    bool multiplies = scanned_type(problem) == FG_F32 && problem->scan.reduction == FG_PRODUCT;
+    return indexing * (multiplies ? 2 : 4.0 / lanes) + (20 + 4 * tail) / count;
+}
+
+/* The same for tensors that are not packed along the lines: they are transposed or gathered. */
+static double stride_cycles(const fg_problem *problem, const fg_tiling *tiling)
+{
+    int64_t rows = fg_min(tiling->rows, FG_SCAN_PIECE / tiling->count);
+    double cycles = 0;
+    for (int slot = 0; slot < problem->slot_count; slot++) {
+        const int64_t *strides = problem->slots[slot].strides;
+        if (strides[tiling->axis] > 1)
+            cycles += strides[tiling->row_axis] == 1 && rows >= 16
+                          ? 0.6
+                          : 1.5 + (double)fg_min(strides[tiling->axis], 16) / 4;
+    }
+    return cycles;
+}
+
+static double cost(const fg_task *task, const fg_config *config)
+{
+    (void)config;
+    const fg_problem *problem = task->problem;
+    const fg_target *target = task->target;
+    fg_tiling tiling = tile_scan(task);
+    int64_t items = fg_tiling_items(&tiling);
+    double count = (double)fg_problem_count(problem);
+    double cycles = (scan_cycles(task, &tiling) + stride_cycles(problem, &tiling)) * count +
+                    200 * (double)items;
+    double before =
+        cycles / FG_CYCLES_PER_US + fg_cpu_program_cost(target, &problem->before, count);
+    double after = fg_cpu_program_cost(target, &problem->after, count);
+    double last = fg_cpu_launch_cost(target, problem, before + after, items);
+    if (task->solver->variant != SPLIT)
+        return last;
+    return last + target->launch_us + fg_cpu_launch_cost(target, problem, before, items) / 2;
+}
+
+/* Appends a launch that runs `after` on all that it computes, and gives its parameters. */
+static fg_scan_parameters *append(const fg_task *task, const char *program, const char *kernel,
+                                  fg_work *work, fg_recipe *recipe)
+{
+    const fg_problem *problem = task->problem;
+    fg_launch *launch = fg_recipe_launch(recipe, program, kernel, sizeof(fg_scan_parameters));
+    if (!launch)
+        return NULL;
+    fg_scan_parameters *given = launch->parameters;
+    given->tiling = tile_scan(task);
+    given->scan = problem->scan;
+    given->type = scanned_type(problem);
+    given->indexed = fg_expr_uses(&problem->after, FG_POSITION);
+    given->source = find_source(problem, given->tiling.axis);
+    given->value_sink = given->position_sink = -1;
+    fg_cpu_program_bind(recipe, launch, task->target, problem, &problem->before, NULL,
+                        &given->before);
+    fg_cpu_program_bind(recipe, launch, task->target, problem, &problem->after, NULL,
+                        &given->after);
+    launch->work = work;
+    launch->items = (size_t)fg_tiling_items(&given->tiling);
+    return given;
+}
+
+#define APPEND(program, name) \
+    append(task, program, FG_PICK_NAME(isa, name), FG_PICK(isa, name), recipe)
+
+static fg_scan_parameters *append_split(const fg_task *task, fg_recipe *recipe)
+{
+    fg_isa isa = fg_isa_of(task->target);
+    fg_tiling tiling = tile_scan(task);
+    int64_t segments = fg_tiling_items(&tiling);
+    fg_buffer carries =
+        fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, segments * (int64_t)sizeof(fg_carry));
+    APPEND("along.c", fg_scan_totals);
+    if (APPEND("along.c", fg_scan_carries))
+        recipe->last->items = (size_t)(segments / tiling.blocks[tiling.axis]);
+    fg_scan_parameters *last = APPEND("along.c", fg_scan_along);
+    for (fg_launch *launch = recipe->first; launch; launch = launch->next)
+        fg_launch_point(recipe, launch, &((fg_scan_parameters *)launch->parameters)->carries,
+                        carries);
+    return last;
+}
+
+static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)
+{
+    (void)config;
+    fg_isa isa = fg_isa_of(task->target);
+    regime which = task->solver->variant;
+    fg_scan_parameters *last = which == ROWS     ? APPEND("rows.c", fg_scan_rows)
+                               : which == ALONG  ? APPEND("along.c", fg_scan_along)
+                               : which == ACROSS ? APPEND("across.c", fg_scan_across)
+                                                 : append_split(task, recipe);
+    if (last)
+        find_sinks(task->problem, last->tiling.axis, &last->value_sink, &last->position_sink);
+}
+
+#define SCAN_SOLVER(title, which)                                                       \
+    {                                                                                   \
+        .name = title, .algorithm = "scan", .anchor = FG_ANCHOR_SCAN, .variant = which, \
+        .applies = applies, .cost = cost, .build = build                                \
+    }
+
+static const fg_solver rows = SCAN_SOLVER("cpu_scan_rows", ROWS);
+static const fg_solver along = SCAN_SOLVER("cpu_scan_along", ALONG);
+static const fg_solver split = SCAN_SOLVER("cpu_scan_split", SPLIT);
+static const fg_solver across = SCAN_SOLVER("cpu_scan_across", ACROSS);
+
+const fg_solver *const fg_cpu_scan_solvers[] = {&rows, &along, &split, &across, NULL};

@@ -1,0 +1,106 @@
+/* An axis that is not the innermost. Each element of a line belongs to a scan of its own, whose
+ * state waits in L1 for the next line. */
+#include "kernels/cpu/scan/stage.h"
+
+typedef union states {
+    double reals[FG_SCAN_WIDEST]; /* sums and products of floats, whose errors would build up */
+    fg_states lanes[FG_SCAN_WIDEST / FG_LANES];
+    fg_carry longs[FG_SCAN_WIDEST];
+} states;
+
+FG_INLINE bool accumulates_reals(fg_kind kind) { return kind.type == FG_F32 && !fg_selects(kind); }
+
+static void start(fg_kind kind, states *held, int64_t count)
+{
+    fg_carry empty = fg_empty_carry(kind);
+    for (int64_t i = 0; i < count; i++) {
+        if (accumulates_reals(kind))
+            held->reals[i] = empty.real;
+        else if (kind.type == FG_I64)
+            held->longs[i] = empty;
+        else if (i % FG_LANES == 0)
+            held->lanes[i / FG_LANES] = fg_empty_states(kind);
+    }
+}
+
+FG_INLINE void scan_reals(fg_kind kind, bool exclusive, const float *restrict in,
+                          float *restrict out, int64_t count, double *restrict reals)
+{
+    for (int64_t i = 0; i < count; i++) {
+        double earlier = reals[i];
+        reals[i] = kind.reduction == FG_SUM ? earlier + in[i] : earlier * in[i];
+        out[i] = (float)(exclusive ? earlier : reals[i]);
+    }
+}
+
+FG_INLINE fg_states scan_vector(fg_kind kind, bool exclusive, fg_floats x, int64_t position,
+                                fg_states *held)
+{
+    fg_states earlier = *held;
+    fg_states later = fg_scan_lanes(kind, earlier, x, fg_splat_int((int32_t)position));
+    held->values = later.values;
+    if (kind.indexed)
+        held->positions = later.positions;
+    return exclusive ? earlier : later;
+}
+
+FG_INLINE void scan_lanes(fg_kind kind, bool exclusive, fg_line line, int64_t count,
+                          int64_t position, fg_states *lanes)
+{
+    const float *in = line.in;
+    float *out = line.out;
+    int64_t i = 0;
+    for (; i + FG_LANES <= count; i += FG_LANES, lanes++) {
+        fg_states result = scan_vector(kind, exclusive, fg_load(in + i), position, lanes);
+        fg_store(out + i, result.values);
+        for (int half = 0; half < 2 && kind.indexed; half++) {
+            fg_longs wide = fg_half_as_longs(result.positions, half);
+            memcpy(line.positions + i + half * FG_LANES / 2, &wide, sizeof wide);
+        }
+    }
+    if (i == count)
+        return;
+    fg_floats x = fg_load_part(FG_F32, in + i, count - i);
+    fg_states result = scan_vector(kind, exclusive, x, position, lanes);
+    fg_store_part(FG_F32, out + i, result.values, count - i);
+    for (int lane = 0; lane < count - i && kind.indexed; lane++)
+        line.positions[i + lane] = result.positions[lane];
+}
+
+FG_INLINE void scan_lines(fg_kind kind, fg_scan scan, const fg_piece *piece,
+                          const fg_cpu_block *block, states *held)
+{
+    int64_t count = block->count, rows = block->rows, origin = block->at[block->row_axis];
+    for (int64_t done = 0; done < rows; done++) {
+        int64_t row = scan.reverse ? rows - 1 - done : done;
+        fg_line line = fg_piece_line(kind, piece, row);
+        if (accumulates_reals(kind))
+            scan_reals(kind, scan.exclusive, line.in, line.out, count, held->reals);
+        else if (kind.type != FG_I64)
+            scan_lanes(kind, scan.exclusive, line, count, origin + row, held->lanes);
+        else
+            for (int64_t i = 0; i < count; i++)
+                fg_scan_one(kind, scan.exclusive, line, i, origin + row, &held->longs[i]);
+    }
+}
+
+void FG_NAME(fg_scan_across)(const void *argument, size_t item, size_t worker)
+{
+    (void)worker;
+    const fg_scan_parameters *given = argument;
+    fg_stage stage;
+    states held;
+    fg_cpu_block block = fg_tiling_block(&given->tiling, item);
+    int64_t length = block.rows, most = FG_SCAN_PIECE / block.count;
+    start(fg_kind_of(given), &held, block.count);
+    for (int64_t done = 0; done < length; done += most) {
+        block.rows = fg_min(most, length - done);
+        block.at[block.row_axis] = given->scan.reverse ? length - block.rows - done : done;
+        fg_piece piece = fg_piece_open(given, block, true, &stage);
+        if (given->type == FG_I64)
+            FG_WITH_REDUCTION(FG_I64, given, scan_lines, given->scan, &piece, &block, &held);
+        else
+            FG_WITH_LANE_KIND(given, scan_lines, given->scan, &piece, &block, &held);
+        fg_piece_close(given, block, &piece, &stage);
+    }
+}

@@ -1,0 +1,77 @@
+/* Where a scan kernel finds a piece of its block and leaves the results: in the tensors themselves
+ * when the programs around it only load and store, and otherwise on the stack. */
+#pragma once
+
+#include "kernels/cpu/scan/combine.h"
+
+typedef struct fg_stage {
+    _Alignas(64) int64_t in[FG_SCAN_PIECE];
+    int64_t out[FG_SCAN_PIECE], positions[FG_SCAN_PIECE];
+} fg_stage;
+
+typedef struct fg_piece {
+    fg_line first;
+    int64_t in_pitch, out_pitch, position_pitch; /* in elements */
+} fg_piece;
+
+FG_INLINE fg_line fg_piece_line(fg_kind kind, const fg_piece *piece, int64_t row)
+{
+    return (fg_line){fg_element_at(kind.type, piece->first.in, row * piece->in_pitch),
+                     fg_element_at(kind.type, piece->first.out, row * piece->out_pitch),
+                     piece->first.positions + (kind.indexed ? row * piece->position_pitch : 0)};
+}
+
+static inline void *fg_piece_in_slot(const fg_scan_parameters *given, const fg_cpu_block *block,
+                                     int slot, fg_dtype type, int64_t *pitch)
+{
+    const int64_t *strides = given->after.strides[slot];
+    *pitch = strides[block->row_axis];
+    return fg_element_at(type, given->after.pointers[slot],
+                         fg_offset(strides, block->at, given->after.rank));
+}
+
+/* `block` has at most FG_SCAN_PIECE elements. Without `in_place` all of them are staged. */
+static inline fg_piece fg_piece_open(const fg_scan_parameters *given, fg_cpu_block block,
+                                     bool in_place, fg_stage *stage)
+{
+    fg_piece piece = {
+        {stage->in, stage->out, stage->positions}, block.count, block.count, block.count};
+    if (in_place && given->source >= 0) {
+        piece.first.in =
+            fg_piece_in_slot(given, &block, given->source, given->type, &piece.in_pitch);
+    } else {
+        block.values = stage->in;
+        block.pitch = block.count;
+        given->before.run(&given->before, &block);
+    }
+    if (in_place && given->value_sink >= 0)
+        piece.first.out =
+            fg_piece_in_slot(given, &block, given->value_sink, given->type, &piece.out_pitch);
+    if (in_place && given->position_sink >= 0)
+        piece.first.positions =
+            fg_piece_in_slot(given, &block, given->position_sink, FG_I64, &piece.position_pitch);
+    return piece;
+}
+
+static inline void fg_piece_close(const fg_scan_parameters *given, fg_cpu_block block,
+                                  const fg_piece *piece, const fg_stage *stage)
+{
+    if (piece->first.out != stage->out || piece->first.positions != stage->positions)
+        return;
+    block.anchors = stage->out;
+    block.positions = stage->positions;
+    block.pitch = block.count;
+    given->after.run(&given->after, &block);
+}
+
+/* Asks for the cache lines of `count` elements that lie `ahead` elements past the line's start.
+ * They may be outside the tensors. */
+FG_INLINE void fg_line_prefetch(fg_kind kind, fg_line line, int64_t ahead, int count)
+{
+    for (int i = 0; i < count; i += 16) {
+        fg_prefetch(line.in, 4 * (ahead + i));
+        fg_prefetch(line.out, 4 * (ahead + i));
+    }
+    for (int i = 0; i < count && kind.indexed; i += 8)
+        fg_prefetch(line.positions, 8 * (ahead + i));
+}
