@@ -13,6 +13,8 @@
 //                         aligned runs of 16 bytes, which may lie anywhere (padded or swizzled).
 //   Sum                   a lane's SUMS results, `at[i]`, of type Wide<T>; start it as {}
 //   row(i), column(i)     where in the tile result i of this lane lies
+//   LANES_ACROSS, PAIR    lane l has PAIR adjacent columns from l % LANES_ACROSS * PAIR, and so on
+//                         every LANES_ACROSS * PAIR; its results run over PAIR, rows, then the rest
 //   multiply(sum, a, b)   one step; the free function below takes several
 #pragma once
 
@@ -37,6 +39,7 @@ template <class T> struct MatrixDefaults {
     typedef Pack<Wide<T>, SUMS> Sum;
     // Whether the unit rounds sums toward zero, with an error that the result's type would show.
     static constexpr bool DRIFTS = false;
+    static constexpr int LANES_ACROSS = TILE, PAIR = 1;
 };
 
 #include "kernels/gpu/gemm/matrix_plain.h"

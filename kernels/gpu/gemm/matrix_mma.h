@@ -4,7 +4,7 @@
 #include "kernels/gpu/gemm/ptx_ampere.h"
 
 template <class T> struct MmaMatrix : MatrixDefaults<T> {
-    static constexpr int DEPTH = 32 / sizeof(T);
+    static constexpr int DEPTH = 32 / sizeof(T), LANES_ACROSS = 4, PAIR = 2;
     typedef Pack<u32, 4> A;
     typedef A B;
 

@@ -32,13 +32,10 @@ template <class T> struct PlainMatrix : MatrixDefaults<T> {
         return load_lines<COLUMNS>(at, column(0));
     }
 
-    static FG_DEVICE int row(int i)
-    {
-        return lane_index() / LANES_ACROSS + i / COLUMNS * LANES_DOWN;
-    }
+    static FG_DEVICE int row(int i) { return lane_index() / LANES_ACROSS + i % ROWS * LANES_DOWN; }
     static FG_DEVICE int column(int i)
     {
-        return lane_index() % LANES_ACROSS + i % COLUMNS * LANES_ACROSS;
+        return lane_index() % LANES_ACROSS + i / ROWS * LANES_ACROSS;
     }
 
     static FG_DEVICE void multiply(Pack<Wide<T>, SUMS> &sum, const A &a, const B &b)
@@ -47,7 +44,7 @@ template <class T> struct PlainMatrix : MatrixDefaults<T> {
         for (int k = 0; k < DEPTH; k++) {
 #pragma unroll
             for (int i = 0; i < SUMS; i++) {
-                Wide<T> x = a.at[i / COLUMNS][k], w = b.at[i % COLUMNS][k];
+                Wide<T> x = a.at[i % ROWS][k], w = b.at[i / ROWS][k];
                 if constexpr (is_float<T>)
                     sum.at[i] = fmaf(x, w, sum.at[i]);
                 else

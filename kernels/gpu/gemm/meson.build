@@ -1,3 +1,4 @@
-sources += files('solvers.c')
-gpu_kernel_sources += files('matrix.h', 'matrix_mfma.h', 'matrix_mma.h', 'matrix_plain.h',
-  'matrix_wmma.h', 'ptx_ampere.h')
+sources += files('hopper.c', 'operands.c', 'product.c', 'shape.c', 'solvers.c', 'tiled.c', 'work.c')
+gpu_kernel_sources += files('gemm_arrange.hip', 'gemm_hopper.hip', 'gemm_layout.h',
+  'gemm_parameters.h', 'gemm_results.h', 'gemm_tiled.hip', 'matrix.h', 'matrix_mfma.h',
+  'matrix_mma.h', 'matrix_plain.h', 'matrix_wmma.h', 'ptx_ampere.h', 'ptx_hopper.h', 'ptx_wgmma.h')

@@ -40,18 +40,13 @@ template <class T> FG_DEVICE void mma_16x8(Wide<T> *sums, const Pack<u32, 4> &a,
 
 FG_DEVICE f32 multiply_toward_zero(f32 a, f32 b) { return __fmul_rz(a, b); }
 
-// cp.async: starts to copy 4, 8 or 16 aligned bytes to local memory, or to zero them if not
-// `inside`, in which case `from` is not read.
-template <int BYTES> FG_DEVICE void copy_start(void *to, const void *from, bool inside)
+// cp.async: starts to copy 16 aligned bytes to local memory, or to zero them if not `inside`, in
+// which case `from` is not read.
+FG_DEVICE void copy_start(void *to, const void *from, bool inside)
 {
-    if constexpr (BYTES == 16)
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-                     "l"(from), "r"(inside ? 16 : 0)
-                     : "memory");
-    else
-        asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(to)),
-                     "l"(from), "n"(BYTES), "r"(inside ? BYTES : 0)
-                     : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+                 "l"(from), "r"(inside ? 16 : 0)
+                 : "memory");
 }
 
 // Closes a group of this thread's copies.

@@ -1,0 +1,94 @@
+/* What the implicit_gemm solvers share: a convolution posed as a tiled matrix product. */
+#pragma once
+
+#include "kernels/gpu/gemm/gemm_parameters.h"
+#include "kernels/gpu/launch.h"
+
+/* A configuration's values. */
+enum { FG_GEMM_KERNEL, FG_GEMM_TILE, FG_GEMM_INPUT, FG_GEMM_SPLITS };
+enum { FG_GEMM_TILED, FG_GEMM_HOPPER };
+
+/* How the main loop comes by x. */
+typedef enum fg_gemm_input {
+    FG_GEMM_IN_PLACE,
+    FG_GEMM_STAGED, /* copied to scratch, channels last and padded to 16 bytes */
+    /* For a few channels: copied with its padding along the width, so that each row of a window
+     * is contiguous and can stand as the channels of a filter one tap wide. */
+    FG_GEMM_FOLDED
+} fg_gemm_input;
+
+typedef struct fg_gemm_tile {
+    int rows, columns;
+    int teams, team_size; /* Hopper: consumer warpgroups */
+    int resident;         /* Hopper: work-groups on each multiprocessor */
+} fg_gemm_tile;
+
+typedef struct fg_gemm {
+    const fg_task *task;
+    const struct fg_gemm_kernel *kernel;
+    fg_gemm_tile tile;
+    fg_gemm_input input;
+    fg_dtype dtype; /* of x in the main loop */
+    int element_bytes;
+    bool wide;
+
+    /* The convolution that the main loop sees. Only its last `spatial` axes have a window; with
+     * none, x's rows are evenly spaced, by the stride of its batch. */
+    fg_conv conv;
+    fg_operand x;
+    int spatial;
+    int64_t pixel_channels, staged_width; /* of x in scratch */
+
+    /* Set by the kernel's `shape`. */
+    int block_bytes;   /* of depth in one step of the main loop */
+    int64_t tap_depth; /* one tap's channels in the packed weights */
+    int tf32_parts;    /* see gemm_arrange.hip */
+    bool wgmma_order;  /* the packed weights' rows are in the order of wgmma's columns */
+    int waves;         /* that hold one tile's results */
+    int resident;      /* work-groups at once on each unit */
+
+    int filter_run;
+    int64_t rows, depth, row_tiles, column_tiles, tiles;
+    int64_t blocks, splits, split_blocks, items;
+} fg_gemm;
+
+typedef struct fg_gemm_kernel {
+    const fg_gemm_tile *tiles;
+    int tile_count;
+    void (*shape)(fg_gemm *gemm);
+    bool (*fits)(const fg_gemm *gemm, fg_reason *why);
+    double (*cost)(const fg_gemm *gemm); /* of the main launch */
+    fg_launch *(*append)(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
+                         const fg_buffer *buffers, fg_recipe *recipe);
+} fg_gemm_kernel;
+
+extern const fg_gemm_kernel fg_gemm_tiled_kernel, fg_gemm_hopper_kernel;
+
+/* shape.c */
+void fg_gemm_pose(const fg_task *task, const fg_config *config, fg_gemm *gemm);
+fg_dtype fg_gemm_dtype(const fg_problem *problem);
+/* The most adjacent channels, up to 16 bytes, at which every access of x is aligned. */
+int fg_gemm_aligned_channels(const fg_gemm *gemm);
+int64_t fg_gemm_staged_elements(const fg_gemm *gemm);
+int64_t fg_gemm_weight_plane(const fg_gemm *gemm); /* elements of the packed weights */
+
+/* operands.c. In all of these, buffers[i] stands for slot i; NULL means the slots themselves. */
+fg_buffer fg_gemm_append_input(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe);
+fg_buffer fg_gemm_append_weights(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe);
+double fg_gemm_operands_cost(const fg_gemm *gemm);
+
+/* work.c: the parts of a main launch that both kernels have. */
+void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe,
+                       fg_launch *launch, fg_gemm_work *work);
+void fg_gemm_describe_axes(const fg_gemm *gemm, fg_gemm_axis axes[FG_SPATIAL]);
+/* Lays `count` work-groups over x and y, within every vendor's limits; some may be spare. */
+void fg_gemm_set_grid(fg_launch *launch, int64_t count);
+/* Microseconds in which memory can move the main launch's tensors, and that joining splits adds. */
+double fg_gemm_memory_cost(const fg_gemm *gemm);
+double fg_gemm_join_cost(const fg_gemm *gemm);
+
+/* solvers.c. Fills the `room` cheapest configurations of one kernel, or fewer, cheapest first. */
+int fg_gemm_configs(const fg_task *task, int kernel, fg_config *configs, int room, fg_reason *why);
+double fg_gemm_cost(const fg_task *task, const fg_config *config);
+fg_launch *fg_gemm_append(const fg_task *task, const fg_config *config, const fg_buffer *buffers,
+                          fg_recipe *recipe);

@@ -1,0 +1,181 @@
+// What the implicit_gemm kernels do around their main loops: finding an item's tile, joining split
+// sums, and running the epilogue from registers.
+//
+// The prelude defines TILE_ROWS, TILE_COLUMNS, and:
+//   FILTER_RUN     adjacent filters that a lane should hold
+//   RESULT_RUN     adjacent filters in one access; it divides their number
+//   RESULT_AXES    the mask of the epilogue's axes that rows run over, after merging
+#pragma once
+
+#include "kernels/gpu/device/expression.h"
+#include "kernels/gpu/gemm/gemm_parameters.h"
+
+constexpr int AXIS_N = 0, AXIS_C = 1, AXIS_D = 2, RANK = 5;
+
+struct Item {
+    Index tile, group, row, column;
+    Index first_block, blocks;
+    int split;
+};
+
+FG_DEVICE Item item_at(const fg_gemm_work &work, Index index)
+{
+    Item item;
+    item.split = int(divide(index, work.splits));
+    item.tile = index;
+    item.column = divide(index, work.column_tiles) * TILE_COLUMNS;
+    item.row = divide(index, work.row_tiles) * TILE_ROWS;
+    item.group = index;
+    item.first_block = item.split * Index(work.split_blocks);
+    item.blocks = least(Index(work.split_blocks), Index(work.blocks) - item.first_block);
+    return item;
+}
+
+FG_DEVICE f32 add_sums(f32 a, f32 b) { return a + b; }
+FG_DEVICE i32 add_sums(i32 a, i32 b) { return i32(u32(a) + u32(b)); }
+
+// Each wave leaves its sums in memory, and the last to do so for its part of the tile adds them
+// all in the order of the splits, whichever that wave is. Gives whether `sums` are now whole.
+template <int WAVES, class Sum, int ROWS, int COLUMNS>
+FG_DEVICE bool join_splits(const fg_gemm_work &work, const Item &item, int wave,
+                           Sum (&sums)[ROWS][COLUMNS])
+{
+    constexpr int COUNT = ROWS * COLUMNS, TOGETHER = COUNT < 64 ? 64 / COUNT : 1;
+    const int splits = int(work.splits.value);
+    if (splits == 1)
+        return true;
+    const Index part = item.tile * WAVES + wave;
+    Sum *partial = (Sum *)work.partial_sums + i64(part) * splits * (COUNT * FG_WAVE);
+    partial += lane_index() * 4;
+    // Two rows of two columns, which NVIDIA's matrix units leave in adjacent registers.
+    auto sum_at = [&](int i) -> Sum & {
+        return sums[i / (2 * COLUMNS) * 2 + i / 2 % 2][i % (2 * COLUMNS) / 4 * 2 + i % 2];
+    };
+    Sum *own = partial + item.split * (COUNT * FG_WAVE);
+#pragma unroll
+    for (int i = 0; i < COUNT; i += 4)
+        store_pack(own + i * FG_WAVE,
+                   Pack<Sum, 4>{{sum_at(i), sum_at(i + 1), sum_at(i + 2), sum_at(i + 3)}});
+    __threadfence();
+    u32 earlier = shuffle(0u, 0); // every lane has passed its fence
+    if (lane_index() == 0)
+        earlier = atomicAdd(work.arrivals + part, 1u);
+    if (shuffle(earlier, 0) != u32(splits - 1))
+        return false;
+    __threadfence();
+    if (lane_index() == 0)
+        work.arrivals[part] = 0;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        sum_at(i) = 0;
+#pragma unroll TOGETHER
+    for (int split = 0; split < splits; split++, partial += COUNT * FG_WAVE) {
+#pragma unroll
+        for (int i = 0; i < COUNT; i += 4) {
+            Pack<Sum, 4> pack = load_pack<4>(partial + i * FG_WAVE);
+#pragma unroll
+            for (int j = 0; j < 4; j++)
+                sum_at(i + j) = add_sums(sum_at(i + j), pack.at[j]);
+        }
+    }
+    return true;
+}
+
+// The epilogue of one lane's ROWS x COLUMNS sums, whose columns are runs of RUN adjacent filters,
+// RUN * LANES_ACROSS apart. Operands are fetched ahead into about REGISTERS registers.
+template <int ROWS, int COLUMNS, int LANES_ACROSS, int RUN, int REGISTERS> struct Epilogue {
+    static constexpr int V = RESULT_RUN < RUN ? RESULT_RUN : RUN, STEPS = COLUMNS / V;
+    static constexpr unsigned PER_FILTER = still_slots<After::loads, ~(1u << AXIS_C)>;
+    static constexpr unsigned PER_RESULT = After::loads & ~PER_FILTER;
+    struct FilterValues : Values<PER_FILTER, V> {
+    };
+    struct ResultValues : Values<PER_RESULT, V> {
+    };
+    struct Held : FilterValues, ResultValues, Values<After::stores, V> {
+    };
+    static constexpr int FITTING = REGISTERS / (ROWS * ((sizeof(ResultValues) + 3) / 4));
+    static constexpr int AHEAD = FITTING < 1 ? 1 : FITTING < STEPS ? FITTING : STEPS;
+
+    const fg_gemm_work &work;
+    Index at[ROWS][RANK];
+    bool inside[ROWS];
+    Index first_filter, group_start;
+    FilterValues filter_values[STEPS];
+    ResultValues result_values[STEPS][ROWS];
+
+    // row(r) is in the tile, and so is `column`, the first of the wave's.
+    template <class Row>
+    FG_DEVICE Epilogue(const fg_gemm_work &given, const Item &item, Row row, int column)
+        : work(given)
+    {
+        group_start = item.group * Index(work.group_filters);
+        first_filter = item.column + column + lane_index() % LANES_ACROSS * RUN;
+#pragma unroll
+        for (int r = 0; r < ROWS; r++) {
+            inside[r] = item.row + row(r) < Index(work.rows);
+            Index rest = item.group * Index(work.group_rows) + (inside[r] ? item.row + row(r) : 0);
+#pragma unroll
+            for (int axis = RANK - 1; axis >= AXIS_D; axis--) {
+                bool outermost = (RESULT_AXES & ((1 << axis) - 1)) == 0;
+                at[r][axis] = !(RESULT_AXES >> axis & 1) ? 0
+                              : outermost                ? rest
+                                          : divide(rest, work.result_sizes[axis - AXIS_D]);
+            }
+            at[r][AXIS_N] = RESULT_AXES & 1 ? rest : 0;
+        }
+    }
+
+    FG_DEVICE Index filter(int step) const
+    {
+        return first_filter + step * V / RUN * (RUN * LANES_ACROSS) + step * V % RUN;
+    }
+
+    // Places past the edge read the first row or filter, which spares a branch.
+    FG_DEVICE auto &place(int step, int r)
+    {
+        at[r][AXIS_C] = group_start + (filter(step) < Index(work.filters) ? filter(step) : 0);
+        return at[r];
+    }
+
+    FG_DEVICE void fetch_filters(int step)
+    {
+        load<PER_FILTER, AXIS_C>(work.tensors, place(step, 0), filter_values[step]);
+    }
+
+    FG_DEVICE void fetch_results(int step)
+    {
+#pragma unroll
+        for (int r = 0; r < ROWS; r++)
+            load<PER_RESULT, AXIS_C>(work.tensors, place(step, r), result_values[step][r]);
+    }
+
+    // Starts the first loads. It may come before the main loop, which then hides their latency.
+    FG_DEVICE void prefetch()
+    {
+        fetch_filters(0);
+#pragma unroll
+        for (int step = 0; step < AHEAD; step++)
+            fetch_results(step);
+    }
+
+    template <class Sum> FG_DEVICE void finish(const Sum (&sums)[ROWS][COLUMNS])
+    {
+#pragma unroll
+        for (int step = 0; step < STEPS; step++) {
+            if (step + 1 < STEPS)
+                fetch_filters(step + 1);
+#pragma unroll
+            for (int r = 0; r < ROWS; r++) {
+                Held held = {filter_values[step], result_values[step][r], {}};
+#pragma unroll
+                for (int i = 0; i < V; i++)
+                    After::apply(held, i, sums[r][step * V + i], 0);
+                Values<After::stores, V> results = held;
+                if (inside[r] && filter(step) < Index(work.filters))
+                    store<After::stores, AXIS_C>(work.tensors, place(step, r), results);
+            }
+            if (step + AHEAD < STEPS)
+                fetch_results(step + AHEAD);
+        }
+    }
+};

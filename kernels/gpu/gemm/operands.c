@@ -1,0 +1,126 @@
+/* The launches that lay x and the weights out for a main loop. */
+#include "kernels/gpu/gemm/gemm.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/integer.h"
+
+enum { GROUP, ROW, DEPTH, HEIGHT, WIDTH, CHANNEL, RANK };
+enum { THREADS = 256 };
+
+typedef struct arrangement {
+    int slot;
+    int64_t group_stride;
+    int64_t from[RANK], to[RANK]; /* sizes; the result is packed */
+    int64_t left;
+    int filter_run, tf32_parts;
+    fg_space space;
+} arrangement;
+
+static void describe(const arrangement *plan, const fg_operand *source, int64_t run,
+                     int64_t run_bytes, fg_gemm_arrange *p)
+{
+    const int64_t *strides = source->strides;
+    const int64_t from[RANK] = {plan->group_stride, strides[FG_AXIS_N], strides[FG_AXIS_D],
+                                strides[FG_AXIS_H], strides[FG_AXIS_W], strides[FG_AXIS_C]};
+    memcpy(p->from_strides, from, sizeof from);
+    for (int axis = 0; axis < CHANNEL; axis++)
+        p->to_strides[axis] = fg_product(plan->to + axis + 1, CHANNEL - axis);
+    p->rows = plan->from[ROW];
+    p->width = plan->from[WIDTH];
+    p->channels = plan->from[CHANNEL];
+    p->left = plan->left;
+    p->plane = fg_product(plan->to, RANK);
+    p->count = p->plane / run;
+    p->to_rows = fg_gpu_divisor(plan->to[ROW]);
+    p->to_depth = fg_gpu_divisor(plan->to[DEPTH]);
+    p->to_height = fg_gpu_divisor(plan->to[HEIGHT]);
+    p->to_width = fg_gpu_divisor(plan->to[WIDTH]);
+    p->rows_first = from[ROW] && (!from[WIDTH] || llabs(from[ROW]) < llabs(from[WIDTH]));
+    int64_t runs = plan->to[CHANNEL] / run, sector = 32 / run_bytes;
+    int64_t near = from[CHANNEL] == 1 || runs % sector ? runs : sector;
+    p->near_runs = fg_gpu_divisor(near);
+    p->far_runs = fg_gpu_divisor(runs / near);
+}
+
+static fg_buffer append(const fg_gemm *gemm, const arrangement *plan, const fg_buffer *buffers,
+                        fg_recipe *recipe)
+{
+    const fg_operand *source = &gemm->task->problem->slots[plan->slot];
+    int64_t bytes = fg_product(plan->to, RANK) * gemm->element_bytes;
+    fg_buffer result = fg_recipe_buffer(recipe, plan->space, bytes * fg_max(1, plan->tf32_parts));
+    fg_launch *launch = fg_gpu_launch(recipe, gemm->task->target, gemm->wide, "gemm_arrange.hip",
+                                      "gemm_arrange", sizeof(fg_gemm_arrange));
+    if (!launch)
+        return result;
+    int64_t run = fg_min(16 / gemm->element_bytes, plan->to[CHANNEL]);
+    fg_gpu_define_type(launch, "From", source->dtype);
+    fg_gpu_define_type(launch, "To", fg_is_float(gemm->dtype) ? gemm->dtype : source->dtype);
+    fg_gpu_define(launch, "CHANNEL_RUN", run);
+    fg_gpu_define(launch, "FILTER_RUN", plan->filter_run);
+    fg_gpu_define(launch, "TF32_PARTS", plan->tf32_parts);
+    fg_gemm_arrange *p = launch->parameters;
+    describe(plan, source, run, run * gemm->element_bytes, p);
+    fg_launch_point(recipe, launch, &p->from, buffers ? buffers[plan->slot] : fg_slot(plan->slot));
+    fg_launch_point(recipe, launch, &p->to, result);
+    launch->block[0] = THREADS;
+    fg_gemm_set_grid(launch, fg_divide_up(p->count, THREADS));
+    launch->once = plan->space == FG_SPACE_PACKED;
+    launch->overlaps = !launch->once;
+    return result;
+}
+
+fg_buffer fg_gemm_append_input(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe)
+{
+    if (gemm->input == FG_GEMM_IN_PLACE)
+        return buffers ? buffers[FG_SLOT_X] : fg_slot(FG_SLOT_X);
+    const fg_conv *conv = &gemm->task->problem->conv;
+    const int64_t *input = conv->window.input;
+    const arrangement plan = {
+        .slot = FG_SLOT_X,
+        .group_stride = conv->x_group_stride,
+        .from = {conv->groups, conv->batch, input[0], input[1], input[2], conv->channels},
+        .to = {conv->groups, conv->batch, input[0], input[1], gemm->staged_width,
+               gemm->pixel_channels},
+        .left = gemm->input == FG_GEMM_FOLDED ? conv->window.pad[2] : 0,
+        .space = FG_SPACE_SCRATCH};
+    return append(gemm, &plan, buffers, recipe);
+}
+
+fg_buffer fg_gemm_append_weights(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe)
+{
+    const fg_problem *problem = gemm->task->problem;
+    const fg_conv *conv = &problem->conv;
+    const int64_t *kernel = conv->window.kernel;
+    int64_t channels = gemm->input == FG_GEMM_FOLDED ? gemm->pixel_channels : gemm->tap_depth;
+    int64_t width = gemm->conv.window.kernel[2] * gemm->tap_depth / channels;
+    int64_t rows = gemm->column_tiles * gemm->tile.columns;
+    const arrangement plan = {
+        .slot = FG_SLOT_W,
+        .group_stride = conv->w_group_stride,
+        .from = {conv->groups, conv->filters, kernel[0], kernel[1], kernel[2], conv->channels},
+        .to = {conv->groups, rows, kernel[0], kernel[1], width, channels},
+        .filter_run = gemm->wgmma_order ? gemm->filter_run : 0,
+        .tf32_parts = gemm->tf32_parts,
+        .space = problem->slots[FG_SLOT_W].constant ? FG_SPACE_PACKED : FG_SPACE_SCRATCH};
+    return append(gemm, &plan, buffers, recipe);
+}
+
+static double copy_cost(const fg_gemm *gemm, int64_t elements)
+{
+    const double efficiency = 0.6;
+    const fg_target *target = gemm->task->target;
+    return target->launch_us +
+           2 * (double)elements * gemm->element_bytes / (efficiency * target->bytes_rate);
+}
+
+double fg_gemm_operands_cost(const fg_gemm *gemm)
+{
+    double cost = 0;
+    if (gemm->input != FG_GEMM_IN_PLACE)
+        cost += copy_cost(gemm, fg_gemm_staged_elements(gemm));
+    if (!gemm->task->problem->slots[FG_SLOT_W].constant)
+        cost += copy_cost(gemm, fg_gemm_weight_plane(gemm) * fg_max(1, gemm->tf32_parts));
+    return cost;
+}

@@ -1,0 +1,174 @@
+#include "kernels/gpu/gemm/gemm.h"
+
+#include <stdlib.h>
+
+#include "base/integer.h"
+
+enum { WIDTH = FG_SPATIAL - 1 };
+
+fg_dtype fg_gemm_dtype(const fg_problem *problem)
+{
+    /* Rounding f32 weights to x's type would lose precision. */
+    return problem->slots[FG_SLOT_W].dtype == FG_F32 ? FG_F32 : problem->slots[FG_SLOT_X].dtype;
+}
+
+int64_t fg_gemm_staged_elements(const fg_gemm *gemm)
+{
+    const fg_conv *conv = &gemm->task->problem->conv;
+    return conv->groups * conv->batch * fg_product(conv->window.input, WIDTH) * gemm->staged_width *
+           gemm->pixel_channels;
+}
+
+int64_t fg_gemm_weight_plane(const fg_gemm *gemm)
+{
+    return gemm->conv.groups * gemm->column_tiles * gemm->tile.columns * gemm->depth;
+}
+
+int fg_gemm_aligned_channels(const fg_gemm *gemm)
+{
+    if (gemm->x.strides[FG_AXIS_C] != 1)
+        return 1;
+    int64_t bits = gemm->x.alignment / gemm->element_bytes;
+    if (gemm->conv.groups > 1)
+        bits |= gemm->conv.x_group_stride;
+    for (int axis = 0; axis < FG_CONV_RANK; axis++)
+        if (axis != FG_AXIS_C)
+            bits |= gemm->x.strides[axis];
+    return (int)fg_max(1, bits & -bits);
+}
+
+/* Describes x as [group][image][depth][height][staged_width][pixel_channels]. */
+static void stage(fg_gemm *gemm)
+{
+    int64_t *strides = gemm->x.strides;
+    gemm->x.alignment = 16;
+    strides[FG_AXIS_C] = 1;
+    strides[FG_AXIS_W] = gemm->pixel_channels;
+    strides[FG_AXIS_H] = strides[FG_AXIS_W] * gemm->staged_width;
+    strides[FG_AXIS_D] = strides[FG_AXIS_H] * gemm->conv.window.input[1];
+    strides[FG_AXIS_N] = strides[FG_AXIS_D] * gemm->conv.window.input[0];
+    gemm->conv.x_group_stride = strides[FG_AXIS_N] * gemm->conv.batch;
+    gemm->conv.channels = gemm->pixel_channels;
+}
+
+static void fold(fg_gemm *gemm)
+{
+    fg_window *window = &gemm->conv.window;
+    int64_t chunk = 16 / gemm->element_bytes, stride = window->stride[WIDTH];
+    /* Windows must start on 16-byte boundaries. */
+    gemm->pixel_channels = 1;
+    while (gemm->pixel_channels < gemm->conv.channels || gemm->pixel_channels * stride % chunk)
+        gemm->pixel_channels *= 2;
+    gemm->staged_width =
+        fg_round_up((window->output[WIDTH] - 1) * stride + window->kernel[WIDTH], stride);
+    stage(gemm);
+    gemm->conv.channels *= window->kernel[WIDTH];
+    gemm->x.strides[FG_AXIS_W] *= stride;
+    window->input[WIDTH] = window->output[WIDTH];
+    window->kernel[WIDTH] = window->stride[WIDTH] = 1;
+    window->pad[WIDTH] = 0;
+}
+
+/* Whether each result along the axis reads one element, inside x. */
+static bool is_pointwise(const fg_window *window, int axis)
+{
+    return window->kernel[axis] == 1 && window->pad[axis] == 0 &&
+           (window->output[axis] - 1) * window->stride[axis] < window->input[axis];
+}
+
+/* Makes a pointwise convolution over evenly spaced pixels into one over a batch alone. */
+static bool flatten(fg_gemm *gemm)
+{
+    const fg_window *window = &gemm->conv.window;
+    int64_t count = 1, spacing = 0;
+    for (int axis = WIDTH; axis >= -1; axis--) {
+        if (axis >= 0 && !is_pointwise(window, axis))
+            return false;
+        int64_t size = axis < 0 ? gemm->conv.batch : window->output[axis];
+        int64_t stride = axis < 0 ? gemm->x.strides[FG_AXIS_N]
+                                  : gemm->x.strides[FG_AXIS_D + axis] * window->stride[axis];
+        if (count == 1)
+            spacing = size > 1 ? stride : 0;
+        else if (size > 1 && stride != spacing * count)
+            return false;
+        count *= size;
+    }
+    gemm->x.strides[FG_AXIS_N] = spacing;
+    return true;
+}
+
+static int count_spatial_axes(const fg_window *window)
+{
+    int first = 0;
+    while (first < WIDTH && window->output[first] == 1 && is_pointwise(window, first))
+        first++;
+    return FG_SPATIAL - first;
+}
+
+/* Whether an offset may pass 31 bits, counting those into padding, scratch and packed weights. */
+static bool is_wide(const fg_gemm *gemm)
+{
+    const fg_window *window = &gemm->conv.window;
+    double span = (double)gemm->conv.batch * (double)llabs(gemm->x.strides[FG_AXIS_N]) +
+                  (double)gemm->tap_depth * (double)llabs(gemm->x.strides[FG_AXIS_C]);
+    for (int axis = 0; axis < FG_SPATIAL; axis++) {
+        double reach = (double)(window->output[axis] - 1) * (double)window->stride[axis] +
+                       (double)(window->kernel[axis] - 1) * (double)window->dilation[axis] +
+                       (double)llabs(window->pad[axis]);
+        span += reach * (double)fg_max(1, llabs(gemm->x.strides[FG_AXIS_D + axis]));
+    }
+    int64_t most = fg_max(fg_max(fg_gemm_staged_elements(gemm), fg_gemm_weight_plane(gemm)),
+                          fg_max(gemm->row_tiles * gemm->tile.rows, gemm->items * gemm->waves));
+    return gemm->task->problem->wide || span > INT32_MAX || most > INT32_MAX;
+}
+
+/* As many filters as fill 16 bytes of the result, where they are adjacent in it. */
+static int choose_filter_run(const fg_problem *problem)
+{
+    const fg_operand *result = &problem->slots[fg_problem_result(problem)];
+    if (result->strides[FG_AXIS_C] != 1)
+        return 4;
+    return fg_dtype_size(result->dtype) >= 4 ? 4 : 8;
+}
+
+static void count_work(fg_gemm *gemm, int64_t splits)
+{
+    const fg_conv *conv = &gemm->conv;
+    gemm->rows = conv->batch * fg_product(conv->window.output, FG_SPATIAL);
+    gemm->depth = gemm->tap_depth * fg_product(conv->window.kernel, FG_SPATIAL);
+    gemm->row_tiles = fg_divide_up(gemm->rows, gemm->tile.rows);
+    gemm->column_tiles = fg_divide_up(conv->filters, gemm->tile.columns);
+    gemm->tiles = conv->groups * gemm->row_tiles * gemm->column_tiles;
+    gemm->blocks = fg_divide_up(gemm->depth * gemm->element_bytes, gemm->block_bytes);
+    gemm->split_blocks = fg_divide_up(gemm->blocks, splits);
+    gemm->splits = fg_divide_up(gemm->blocks, gemm->split_blocks);
+    gemm->items = gemm->tiles * gemm->splits;
+}
+
+void fg_gemm_pose(const fg_task *task, const fg_config *config, fg_gemm *gemm)
+{
+    const fg_problem *problem = task->problem;
+    const fg_gemm_kernel *kernel = config->values[FG_GEMM_KERNEL] == FG_GEMM_HOPPER
+                                       ? &fg_gemm_hopper_kernel
+                                       : &fg_gemm_tiled_kernel;
+    *gemm = (fg_gemm){.task = task,
+                      .kernel = kernel,
+                      .tile = kernel->tiles[config->values[FG_GEMM_TILE]],
+                      .input = (fg_gemm_input)config->values[FG_GEMM_INPUT],
+                      .dtype = fg_gemm_dtype(problem),
+                      .conv = problem->conv,
+                      .x = problem->slots[FG_SLOT_X],
+                      .filter_run = choose_filter_run(problem)};
+    gemm->element_bytes = (int)fg_dtype_size(gemm->dtype);
+    if (gemm->input == FG_GEMM_FOLDED) {
+        fold(gemm);
+    } else if (gemm->input == FG_GEMM_STAGED) {
+        gemm->pixel_channels = fg_round_up(gemm->conv.channels, 16 / gemm->element_bytes);
+        gemm->staged_width = gemm->conv.window.input[WIDTH];
+        stage(gemm);
+    }
+    gemm->spatial = flatten(gemm) ? 0 : count_spatial_axes(&gemm->conv.window);
+    kernel->shape(gemm);
+    count_work(gemm, config->values[FG_GEMM_SPLITS]);
+    gemm->wide = is_wide(gemm);
+}

@@ -1,0 +1,142 @@
+/* The host's side of gemm_tiled.hip. */
+#include "kernels/gpu/gemm/gemm.h"
+
+#include <math.h>
+
+#include "base/integer.h"
+#include "kernels/gpu/gemm/product.h"
+
+static const fg_gemm_tile tiles[] = {{128, 128}, {128, 64}, {128, 32}, {64, 64},
+                                     {64, 32},   {32, 64},  {32, 32}};
+
+static int count_threads(const fg_gemm *gemm) { return gemm->waves * gemm->task->target->wave; }
+
+static int adjacent_channels(const fg_gemm *gemm)
+{
+    int64_t channels = gemm->conv.channels;
+    return (int)fg_min(fg_gemm_aligned_channels(gemm), channels & -channels);
+}
+
+static bool copies_asynchronously(const fg_gemm *gemm)
+{
+    return gemm->task->target->matrix == FG_MATRIX_MMA &&
+           adjacent_channels(gemm) * gemm->element_bytes == 16;
+}
+
+static int stage_bytes(const fg_gemm *gemm)
+{
+    return (gemm->tile.rows + gemm->tile.columns) * gemm->block_bytes;
+}
+
+static int count_stages(const fg_gemm *gemm)
+{
+    if (gemm->task->target->matrix != FG_MATRIX_MMA)
+        return 2;
+    return !copies_asynchronously(gemm) || stage_bytes(gemm) > 16384 ? 3 : 4;
+}
+
+static void shape(fg_gemm *gemm)
+{
+    const fg_target *target = gemm->task->target;
+    int area = gemm->tile.rows * gemm->tile.columns;
+    /* A lane has at most 64 sums. */
+    gemm->waves = (int)fg_max(4, area / (64 * target->wave));
+    gemm->tap_depth = fg_round_up(gemm->conv.channels, 16 / gemm->element_bytes);
+    /* Short blocks let two work-groups share a unit where local memory is small, and spare the
+     * registers that blocks pass through. */
+    bool large =
+        area >= 128 * 64 && (target->shared_bytes < 160 << 10 || !copies_asynchronously(gemm));
+    gemm->block_bytes = large ? 64 : 128;
+    int by_memory = target->shared_bytes / (count_stages(gemm) * stage_bytes(gemm));
+    int by_registers = target->unit_registers / (2 * area + 64 * count_threads(gemm));
+    gemm->resident = (int)fg_max(1, fg_min(by_memory, by_registers));
+}
+
+static bool fits(const fg_gemm *gemm, fg_reason *why)
+{
+    /* Every piece of a chunk takes a register on its way. */
+    int pieces = gemm->tile.rows * gemm->block_bytes / count_threads(gemm) /
+                 (adjacent_channels(gemm) * gemm->element_bytes);
+    if (pieces > 32)
+        return fg_refuse(why, "needs a thread to read at most 32 pieces of x, got %d", pieces);
+    return true;
+}
+
+double fg_matrix_rate(const fg_target *target, fg_dtype dtype, fg_math math)
+{
+    if (target->matrix == FG_MATRIX_NONE)
+        return fg_is_float(dtype) ? target->vector_rate : target->vector_rate / 2;
+    /* Only wgmma reaches Hopper's nominal rate. */
+    double rate = target->matrix_rate * (target->hopper ? 0.62 : 1);
+    bool first_cdna = target->matrix == FG_MATRIX_CDNA1;
+    switch (dtype) {
+    case FG_F16:
+        return rate;
+    case FG_BF16:
+        return first_cdna ? rate / 2 : rate;
+    case FG_F32:
+        if (target->matrix == FG_MATRIX_MMA && math != FG_MATH_EXACT)
+            return math == FG_MATH_FAST ? rate / 2 : rate / 6;
+        if (target->matrix <= FG_MATRIX_CDNA3)
+            return target->matrix == FG_MATRIX_CDNA3 ? rate / 8 : rate / 4;
+        return target->vector_rate;
+    default:
+        return first_cdna || target->matrix == FG_MATRIX_CDNA2 || target->matrix == FG_MATRIX_WMMA11
+                   ? rate
+                   : 2 * rate;
+    }
+}
+
+static double cost(const fg_gemm *gemm)
+{
+    const fg_target *target = gemm->task->target;
+    double area = gemm->tile.rows * gemm->tile.columns;
+    double rate = fg_matrix_rate(target, gemm->dtype, gemm->task->math) / target->units;
+    double products = 2 * area * gemm->block_bytes / gemm->element_bytes / (0.8 * rate);
+    double pieces = (double)gemm->tile.rows * gemm->block_bytes /
+                    (adjacent_channels(gemm) * gemm->element_bytes);
+    double loads = stage_bytes(gemm) / 90e3 + pieces / 25e3;
+    double block = fmax(products, loads) + 0.3 * fmin(products, loads);
+    double each = (double)fg_divide_up(gemm->items, target->units);
+    double latency = copies_asynchronously(gemm) ? 0.15 : 0.4;
+    double alone = 1.5 + (double)gemm->split_blocks * fmax(latency, block);
+    double busy = fmax(each * ((double)gemm->split_blocks * block + area / 20e3),
+                       ceil(each / gemm->resident) * alone);
+    return target->launch_us + fmax(busy, fg_gemm_memory_cost(gemm)) + fg_gemm_join_cost(gemm);
+}
+
+static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
+                         const fg_buffer *buffers, fg_recipe *recipe)
+{
+    fg_launch *launch = fg_gpu_launch(recipe, gemm->task->target, gemm->wide, "gemm_tiled.hip",
+                                      "gemm_tiled", sizeof(fg_gemm_tiled));
+    if (!launch)
+        return NULL;
+    int across = gemm->tile.columns == 32 && gemm->tile.rows > 32 ? 1 : 2;
+    fg_gpu_define(launch, "MATH_MODE", gemm->dtype == FG_F32 ? gemm->task->math : FG_MATH_DEFAULT);
+    fg_gpu_define(launch, "WAVES_DOWN", gemm->waves / across);
+    fg_gpu_define(launch, "WAVES_ACROSS", across);
+    fg_gpu_define(launch, "STAGES", count_stages(gemm));
+    fg_gpu_define(launch, "X_RUN", adjacent_channels(gemm));
+    fg_gpu_define(launch, "X_ROWS_FIRST", gemm->x.strides[FG_AXIS_C] != 1);
+    fg_gemm_tiled *p = launch->parameters;
+    *p = (fg_gemm_tiled){.group_stride = gemm->conv.x_group_stride,
+                         .image_stride = gemm->x.strides[FG_AXIS_N],
+                         .channel_stride = gemm->x.strides[FG_AXIS_C],
+                         .channels = gemm->conv.channels,
+                         .depth = gemm->depth,
+                         .weight_rows = gemm->column_tiles * gemm->tile.columns,
+                         .tap_depth = fg_gpu_divisor(gemm->tap_depth)};
+    fg_gemm_describe_axes(gemm, p->axes);
+    fg_launch_point(recipe, launch, &p->x, x);
+    fg_launch_point(recipe, launch, &p->weights, weights);
+    fg_gemm_bind_work(gemm, buffers, recipe, launch, &p->work);
+    launch->block[0] = (uint32_t)count_threads(gemm);
+    /* A short sum leaves the last stages unused. */
+    launch->shared_bytes =
+        (uint32_t)(fg_min(count_stages(gemm), gemm->split_blocks) * stage_bytes(gemm));
+    fg_gemm_set_grid(launch, gemm->items);
+    return launch;
+}
+
+const fg_gemm_kernel fg_gemm_tiled_kernel = {tiles, FG_COUNT(tiles), shape, fits, cost, append};
