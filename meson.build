@@ -6,6 +6,9 @@ python = find_program('python3')
 add_project_arguments('-D_GNU_SOURCE', '-DFG_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
   '-Wno-missing-field-initializers', '-fno-math-errno', language: 'c')
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
 
 libm = cc.find_library('m')
 shared_dependencies = [cc.find_library('pthreadpool'), dependency('threads'), dependency('dl'), libm]
@@ -49,4 +52,7 @@ command = executable('fusegraph', command_sources, dependencies: internal_dep,
 
 if get_option('tests') and not meson.is_subproject()
   subdir('tests')
+endif
+if get_option('fuzz')
+  subdir('tests/fuzz')
 endif

@@ -84,6 +84,11 @@ static fg_status check_numbers(const fg_rule *rule, const fg_attribute *given)
     return FG_OK;
 }
 
+fg_status fg_rule_check(const fg_rule *rule, const fg_attribute *given)
+{
+    return rule->kind == FG_RULE_WORD ? check_word(rule, given) : check_numbers(rule, given);
+}
+
 fg_status fg_op_check_attributes(const fg_op *op, const fg_attribute *attributes, int *count)
 {
     for (*count = 0; attributes && attributes[*count].name; ++*count) {
@@ -93,7 +98,7 @@ fg_status fg_op_check_attributes(const fg_op *op, const fg_attribute *attributes
             return refuse_attribute(op, given->name);
         if (find_attribute(attributes, given->name) != given)
             return fg_invalid("%s is given twice", rule->name);
-        FG_TRY(rule->kind == FG_RULE_WORD ? check_word(rule, given) : check_numbers(rule, given));
+        FG_TRY(fg_rule_check(rule, given));
     }
     for (const fg_rule *const *rule = op->rules; *rule; rule++)
         if ((*rule)->required && !find_attribute(attributes, (*rule)->name))

@@ -47,6 +47,7 @@ extern const fg_op fg_elementwise_ops[], fg_conv_ops[], fg_pool_ops[], fg_scan_o
     fg_shape_ops[];
 
 fg_status fg_op_find(const char *name, const fg_op **op);
+fg_status fg_rule_check(const fg_rule *rule, const fg_attribute *given);
 /* Checks names, kinds and ranges, so that the readers below need not. Gives the list's length. */
 fg_status fg_op_check_attributes(const fg_op *op, const fg_attribute *attributes, int *count);
 

@@ -120,8 +120,12 @@ static convolution read_convolution(const fg_miopen_line *line)
     fg_miopen_number(line, "pad_val"); /* checked, but in the driver too padding is always zero */
     apply_pad_mode(line, &c);
     c.output.count = c.input.count;
-    for (int axis = 0; axis < c.input.count; axis++)
+    for (int axis = 0; axis < c.input.count; axis++) {
+        if (c.transposed && c.output_pad.at[axis] >= c.stride.at[axis])
+            fg_cli_refuse("each trans_output_pad must be less than its stride, got %s and %s",
+                          show(c.output_pad).text, show(c.stride).text);
         c.output.at[axis] = output_size(&c, axis);
+    }
     return c;
 }
 

@@ -32,7 +32,7 @@ static bool read_number(const fg_graph_reader *reader, const char *text, const f
     return true;
 }
 
-/* Whatever is not a number is passed on as a word, for the builder to judge. */
+/* Whatever is not a number is passed on as a word, for the rule to judge. */
 static fg_status read_attribute(fg_graph_reader *reader, const fg_item *entry, const fg_rule *rule,
                                 fg_attribute *attribute)
 {
@@ -52,7 +52,7 @@ static fg_status read_attribute(fg_graph_reader *reader, const fg_item *entry, c
         else
             return fg_reader_refuse_size(reader, item, entry->key);
     }
-    return FG_OK;
+    return fg_item_blame(document, entry, fg_rule_check(rule, attribute));
 }
 
 static fg_status read_operator(const fg_document *document, const fg_item *node, const fg_op **op)

@@ -100,7 +100,7 @@ static fg_status read_header(fg_tensor_file *file, const char *path)
     if (!file->path)
         return fg_out_of_memory();
     struct stat about;
-    file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (file->descriptor < 0 || fstat(file->descriptor, &about))
         return fg_fail(FG_ERROR_IO, "%s: cannot open: %s", path, strerror(errno));
     if (!S_ISREG(about.st_mode))
