@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/gpu/gemm/gemm_parameters.h"
+#include "kernels/gpu/gemm/product.h"
 #include "kernels/gpu/launch.h"
 
 /* A configuration's values. */
@@ -50,6 +51,8 @@ typedef struct fg_gemm {
     int filter_run;
     int64_t rows, depth, row_tiles, column_tiles, tiles;
     int64_t blocks, splits, split_blocks, items;
+    int run_count;
+    fg_gemm_run runs[FG_PRODUCT_RUNS];
 } fg_gemm;
 
 typedef struct fg_gemm_kernel {

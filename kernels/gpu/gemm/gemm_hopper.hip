@@ -157,44 +157,75 @@ template <int COUNT, class Sum> FG_DEVICE void pin_all(Sum *sums)
 }
 
 #if TF32_PARTS == 2
-// x is split in registers. wgmma rounds its sums toward zero, so each block is summed apart, small
-// products first, and then added with rounding to nearest.
+// x is split in registers, one slab's block at a time.
+typedef Tf32Matrix<true>::A SplitBlock[STEPS];
+
+FG_DEVICE void split_block(SplitBlock &a, const Ring &ring, int row)
+{
+    const int wave_row = row + threadIdx.x / 32 % 4 * TILE;
+#pragma unroll
+    for (int step = 0; step < STEPS; step++)
+        a[step] = Tf32Matrix<true>::load_a([&](int r, int k) {
+            return ring.data() + swizzled<BLOCK_BYTES>(wave_row + r, 2 * step + k / 4);
+        });
+}
+
+// Small products go first, while a sum that starts afresh is still small.
+FG_DEVICE void start_split_products(f32 *sums, const SplitBlock &a, const Ring &ring, bool adds)
+{
+    const u64 high = descriptor(ring.data() + X_BYTES), low = high + PLANE_BYTES / 16;
+    products_fence();
+#pragma unroll
+    for (int step = 0; step < STEPS; step++) {
+        held_product_start<TILE_COLUMNS>(sums, a[step].low, high + 2 * step, adds || step > 0);
+        held_product_start<TILE_COLUMNS>(sums, a[step].high, low + 2 * step, true);
+    }
+#pragma unroll
+    for (int step = 0; step < STEPS; step++)
+        held_product_start<TILE_COLUMNS>(sums, a[step].high, high + 2 * step, true);
+    products_commit();
+}
+
+// wgmma rounds its sums toward zero, so with one slab each block is summed apart and then added
+// with rounding to nearest. Two slabs leave no registers for that, and are for short sums alone;
+// one is split while the other's products run.
 FG_DEVICE void multiply_tile(f32 (&sums)[SLABS * SLAB_SUMS], Ring &ring, int blocks, int team,
                              int row)
 {
-    typedef Tf32Matrix<true> M;
-    static_assert(SLABS == 1, "a second slab would not fit in registers");
-    const int wave_row = row + threadIdx.x / 32 % 4 * TILE;
-    f32 part[SLAB_SUMS];
+    f32 part[SLAB_SUMS] = {};
+    int previous = 0;
 #pragma unroll
-    for (int i = 0; i < SLAB_SUMS; i++)
-        sums[i] = part[i] = 0;
+    for (int i = 0; i < SLABS * SLAB_SUMS; i++)
+        sums[i] = 0;
+    pin_all<SLABS * SLAB_SUMS>(sums);
 #pragma unroll 1
     for (int block = 0; block < blocks; block++, ring.advance()) {
         acquire(ring, team, block == blocks - 1);
-        M::A a[STEPS];
+        SplitBlock a[SLABS];
+        split_block(a[0], ring, row);
+        if constexpr (SLABS == 1) {
+            start_split_products(part, a[0], ring, false);
+            products_wait<0>();
+            pin_all<SLAB_SUMS>(part);
+            arrive_as_wave(ring.emptied(ring.stage));
 #pragma unroll
-        for (int step = 0; step < STEPS; step++)
-            a[step] = M::load_a([&](int r, int k) {
-                return ring.data() + swizzled<BLOCK_BYTES>(wave_row + r, 2 * step + k / 4);
-            });
-        const u64 high = descriptor(ring.data() + X_BYTES), low = high + PLANE_BYTES / 16;
-        products_fence();
-#pragma unroll
-        for (int step = 0; step < STEPS; step++) {
-            held_product_start<TILE_COLUMNS>(part, a[step].low, high + 2 * step, step > 0);
-            held_product_start<TILE_COLUMNS>(part, a[step].high, low + 2 * step, true);
+            for (int i = 0; i < SLAB_SUMS; i++)
+                sums[i] += part[i];
+        } else {
+            start_split_products(sums, a[0], ring, true);
+            products_wait<1>();
+            if (block > 0)
+                arrive_as_wave(ring.emptied(previous));
+            previous = ring.stage;
+            split_block(a[SLABS - 1], ring, row + 64);
+            start_split_products(sums + (SLABS - 1) * SLAB_SUMS, a[SLABS - 1], ring, true);
+            products_wait<1>();
         }
-#pragma unroll
-        for (int step = 0; step < STEPS; step++)
-            held_product_start<TILE_COLUMNS>(part, a[step].high, high + 2 * step, true);
-        products_commit();
+    }
+    if constexpr (SLABS > 1) {
         products_wait<0>();
-        pin_all<SLAB_SUMS>(part);
-        arrive_as_wave(ring.emptied(ring.stage));
-#pragma unroll
-        for (int i = 0; i < SLAB_SUMS; i++)
-            sums[i] += part[i];
+        pin_all<SLABS * SLAB_SUMS>(sums);
+        arrive_as_wave(ring.emptied(previous));
     }
 }
 #else

@@ -6,13 +6,20 @@
 
 #include "kernels/gpu/device/arguments.h"
 
+/* Groups that have as many row tiles each. Only a batched product has more than one run of them. */
+typedef struct fg_gemm_run {
+    long long first_row_tile, first_group;
+    fg_divisor row_tiles;
+} fg_gemm_run;
+
 /* An item of work is one split of one tile's depth. Splits vary fastest, then column tiles, row
  * tiles and groups. */
 typedef struct fg_gemm_work {
     long long items, rows, filters;
     long long group_rows, group_filters; /* how far a group moves in the epilogue's space */
     long long blocks, split_blocks;      /* steps of the main loop: in all, and in each split */
-    fg_divisor splits, column_tiles, row_tiles;
+    fg_divisor splits, column_tiles;
+    fg_gemm_run runs[4];
     fg_divisor result_sizes[3]; /* of the epilogue's spatial axes */
     void *partial_sums;         /* for each item */
     unsigned *arrivals;         /* for each wave of each tile; zero between runs */

@@ -2,6 +2,7 @@
 // sums, and running the epilogue from registers.
 //
 // The prelude defines TILE_ROWS, TILE_COLUMNS, and:
+//   GROUP_RUNS     how many of the work's runs there are
 //   FILTER_RUN     adjacent filters that a lane should hold
 //   RESULT_RUN     adjacent filters in one access; it divides their number
 //   RESULT_AXES    the mask of the epilogue's axes that rows run over, after merging
@@ -24,8 +25,14 @@ FG_DEVICE Item item_at(const fg_gemm_work &work, Index index)
     item.split = int(divide(index, work.splits));
     item.tile = index;
     item.column = divide(index, work.column_tiles) * TILE_COLUMNS;
-    item.row = divide(index, work.row_tiles) * TILE_ROWS;
-    item.group = index;
+    fg_gemm_run run = work.runs[0];
+#pragma unroll
+    for (int i = 1; i < GROUP_RUNS; i++)
+        if (index >= Index(work.runs[i].first_row_tile))
+            run = work.runs[i];
+    index -= Index(run.first_row_tile);
+    item.row = divide(index, run.row_tiles) * TILE_ROWS;
+    item.group = Index(run.first_group) + index;
     item.first_block = item.split * Index(work.split_blocks);
     item.blocks = least(Index(work.split_blocks), Index(work.blocks) - item.first_block);
     return item;

@@ -181,11 +181,13 @@ static bool fits(const fg_gemm *gemm, fg_reason *why)
         return fg_refuse(why, "splits f32 products, which exact math does not allow");
     if (gemm->depth > INT32_MAX / 2 || fg_gemm_weight_plane(gemm) / gemm->depth > INT32_MAX / 2)
         return fg_refuse(why, "needs under 2^30 filters, and as few weights in each");
-    /* Split products need a second set of sums. */
+    /* Split products need a second set of sums, unless they are so short that rounding toward zero
+     * loses no more than about 3e-6. */
+    enum { MOST_DRIFTING_DEPTH = 512 };
     int most_columns = tile->teams * tile->team_size > 1 ? 128 : 64;
     if (gemm->tf32_parts == 2 &&
-        (tile->rows > 64 * tile->team_size || tile->columns > most_columns ||
-         (tile->resident > 2 && tile->columns > 32)))
+        ((tile->rows > 64 * tile->team_size && gemm->depth > MOST_DRIFTING_DEPTH) ||
+         tile->columns > most_columns || (tile->resident > 2 && tile->columns > 32)))
         return fg_refuse(why, "needs a smaller tile for split products");
     return window_fits(gemm, why) && input_fits(gemm, why);
 }

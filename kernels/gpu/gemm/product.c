@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/integer.h"
 #include "kernels/gpu/gemm/gemm.h"
 
 enum { SLOT_RESULT = 2 };
@@ -28,42 +29,89 @@ static void pose(const fg_task *task, const fg_product_shape *shape, fg_problem 
         window->kernel[axis] = window->stride[axis] = window->dilation[axis] = 1;
     }
     problem->slot_count = 3;
-    problem->slots[FG_SLOT_X] = (fg_operand){shape->operands, 16, false, {shape->depth, 1}};
-    problem->slots[FG_SLOT_W] =
-        (fg_operand){shape->operands, 16, shape->constant_b, {shape->depth, 1}};
-    problem->slots[SLOT_RESULT] = (fg_operand){shape->result, 16, false, {shape->columns, 1}};
+    problem->slots[FG_SLOT_X] = (fg_operand){FG_F32, 16, false, {shape->depth, 1}};
+    problem->slots[FG_SLOT_W] = (fg_operand){FG_F32, 16, shape->constant_b, {shape->depth, 1}};
+    problem->slots[SLOT_RESULT] = (fg_operand){FG_F32, 16, false, {shape->columns, 1}};
     int sum = fg_expr_add(&problem->after, (fg_instruction){FG_ANCHOR, FG_F32});
-    fg_expr_add(&problem->after,
-                (fg_instruction){FG_STORE, shape->result, {sum}, .slot = SLOT_RESULT});
+    fg_expr_add(&problem->after, (fg_instruction){FG_STORE, FG_F32, {sum}, .slot = SLOT_RESULT});
     problem->wide = task->problem->wide || fg_problem_count(problem) > INT32_MAX;
 }
 
-double fg_product_choose(const fg_task *task, const fg_product_shape *shape, fg_config *config)
+/* Leaves out the tiles that no run wants. */
+static void shorten(const fg_product_shape *shape, fg_gemm *gemm)
 {
+    int64_t groups = 0, row_tiles = 0;
+    gemm->run_count = 0;
+    for (int i = 0; i < FG_PRODUCT_RUNS; i++) {
+        int64_t each = fg_divide_up(shape->runs[i].rows, gemm->tile.rows);
+        if (each && shape->runs[i].count)
+            gemm->runs[gemm->run_count++] = (fg_gemm_run){row_tiles, groups, fg_gpu_divisor(each)};
+        groups += shape->runs[i].count;
+        row_tiles += shape->runs[i].count * each;
+    }
+    gemm->items = gemm->tiles = row_tiles * gemm->column_tiles;
+}
+
+typedef struct product {
     fg_problem problem;
-    pose(task, shape, &problem);
-    const fg_task product = {task->solver, &problem, task->target, task->math, INT64_MAX};
+    fg_task task;
+    fg_gemm gemm;
+} product;
+
+static void configure(const fg_task *task, const fg_product_shape *shape, const fg_config *config,
+                      product *made)
+{
+    pose(task, shape, &made->problem);
+    made->task = (fg_task){task->solver, &made->problem, task->target, task->math, INT64_MAX};
+    fg_gemm_pose(&made->task, config, &made->gemm);
+    shorten(shape, &made->gemm);
+}
+
+void fg_product_choose(const fg_task *task, const fg_product_shape *shape, fg_config *config)
+{
     double least = INFINITY;
     for (int kernel = FG_GEMM_TILED; kernel <= FG_GEMM_HOPPER; kernel++) {
-        fg_config cheapest;
-        fg_reason why;
-        if (!fg_gemm_configs(&product, kernel, &cheapest, 1, &why))
-            continue;
-        double cost = fg_gemm_cost(&product, &cheapest);
-        if (cost < least) {
-            least = cost;
-            memcpy(config->values, cheapest.values,
-                   FG_PRODUCT_CONFIG_VALUES * sizeof *config->values);
+        for (int tile = 0, tile_count = 1; tile < tile_count; tile++) {
+            const fg_config tried = {{kernel, tile, FG_GEMM_IN_PLACE, 1}};
+            product made;
+            fg_reason why;
+            configure(task, shape, &tried, &made);
+            tile_count = made.gemm.kernel->tile_count;
+            if (!made.gemm.kernel->fits(&made.gemm, &why))
+                continue;
+            double cost = made.gemm.kernel->cost(&made.gemm);
+            if (cost < least) {
+                least = cost;
+                memcpy(config->values, tried.values, FG_PRODUCT_CONFIG_VALUES * sizeof(int32_t));
+            }
         }
     }
-    return least;
+}
+
+double fg_product_cost(const fg_task *task, const fg_product_shape *shape, const fg_config *config)
+{
+    product made;
+    configure(task, shape, config, &made);
+    return made.gemm.kernel->cost(&made.gemm);
+}
+
+fg_product_layout fg_product_lay_out(const fg_task *task, const fg_product_shape *shape,
+                                     const fg_config *config)
+{
+    product made;
+    configure(task, shape, config, &made);
+    const fg_gemm *gemm = &made.gemm;
+    return (fg_product_layout){.columns = gemm->column_tiles * gemm->tile.columns,
+                               .depth = gemm->depth,
+                               .filter_run = gemm->wgmma_order ? gemm->filter_run : 0,
+                               .tf32_parts = gemm->tf32_parts};
 }
 
 fg_launch *fg_product_append(const fg_task *task, const fg_product_shape *shape,
                              const fg_config *config, const fg_buffer buffers[3], fg_recipe *recipe)
 {
-    fg_problem problem;
-    pose(task, shape, &problem);
-    const fg_task product = {task->solver, &problem, task->target, task->math, INT64_MAX};
-    return fg_gemm_append(&product, config, buffers, recipe);
+    product made;
+    configure(task, shape, config, &made);
+    return made.gemm.kernel->append(&made.gemm, buffers[FG_SLOT_X], buffers[FG_SLOT_W], buffers,
+                                    recipe);
 }

@@ -3,25 +3,42 @@
 
 #include "kernels/solver.h"
 
-/* `count` products result[row][column] = sum over k < depth of a[row][k] * b[column][k]. Each
- * tensor is packed, with `count` outermost, and starts on a 16-byte boundary. It is fastest when
- * `depth` and `columns` are multiples of 16 bytes. */
+enum { FG_PRODUCT_RUNS = 4 };
+
+/* `count` products result[row][column] = sum over k < depth of a[row][k] * b[column][k], in f32.
+ * a and the result are packed, with `count` outermost, and start on 16-byte boundaries. `depth`
+ * and `columns` are multiples of 4. */
 typedef struct fg_product_shape {
-    fg_dtype operands, result; /* floats */
     int64_t count, rows, columns, depth;
-    bool constant_b; /* a constant, or a packed buffer that an earlier `once` launch fills */
+    /* The products in order, as runs that want only their first `rows`. Either number may be 0.
+     * Other rows may be read and written, and may hold anything. */
+    struct {
+        int64_t count, rows;
+    } runs[FG_PRODUCT_RUNS];
+    bool constant_b; /* a packed buffer that an earlier `once` launch fills */
 } fg_product_shape;
+
+/* The caller writes b as the main loop reads it: [part][count][columns][depth], padded with zeros.
+ * `filter_run` and `tf32_parts` are as in gemm_arrange.hip. */
+typedef struct fg_product_layout {
+    int64_t columns, depth;
+    int filter_run, tf32_parts;
+} fg_product_layout;
 
 /* The first values of a configuration, which a caller keeps in its own. */
 enum { FG_PRODUCT_CONFIG_VALUES = 6 };
 
-/* Both read the task's target and math mode, and `wide` of its problem. */
+/* These read the task's target and math mode, and `wide` of its problem. */
 
-/* Sets those values to the cheapest way, and gives its microseconds. They stay correct for any
- * number of rows. */
-double fg_product_choose(const fg_task *task, const fg_product_shape *shape, fg_config *config);
+/* Sets those values to the cheapest way. They stay correct for any number of rows. */
+void fg_product_choose(const fg_task *task, const fg_product_shape *shape, fg_config *config);
+double fg_product_cost(const fg_task *task, const fg_product_shape *shape, const fg_config *config);
+/* It does not depend on the rows. */
+fg_product_layout fg_product_lay_out(const fg_task *task, const fg_product_shape *shape,
+                                     const fg_config *config);
 
-/* `buffers` are a, b and the result. Gives the main launch, or NULL when memory ran out. */
+/* Appends one launch, which uses no scratch. `buffers` are a, b and the result. Gives NULL when
+ * memory ran out. */
 fg_launch *fg_product_append(const fg_task *task, const fg_product_shape *shape,
                              const fg_config *config, const fg_buffer buffers[3],
                              fg_recipe *recipe);

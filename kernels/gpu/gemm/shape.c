@@ -143,6 +143,8 @@ static void count_work(fg_gemm *gemm, int64_t splits)
     gemm->split_blocks = fg_divide_up(gemm->blocks, splits);
     gemm->splits = fg_divide_up(gemm->blocks, gemm->split_blocks);
     gemm->items = gemm->tiles * gemm->splits;
+    gemm->run_count = 1;
+    gemm->runs[0].row_tiles = fg_gpu_divisor(gemm->row_tiles);
 }
 
 void fg_gemm_pose(const fg_task *task, const fg_config *config, fg_gemm *gemm)

@@ -64,8 +64,9 @@ void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe 
                            .split_blocks = gemm->split_blocks,
                            .splits = fg_gpu_divisor(gemm->splits),
                            .column_tiles = fg_gpu_divisor(gemm->column_tiles),
-                           .row_tiles = fg_gpu_divisor(gemm->row_tiles),
+
                            .constant_weights = problem.slots[FG_SLOT_W].constant};
+    memcpy(work->runs, gemm->runs, sizeof work->runs);
     for (int axis = 0; axis < FG_SPATIAL; axis++)
         work->result_sizes[axis] = fg_gpu_divisor(problem.shape[FG_AXIS_D + axis]);
     if (gemm->splits > 1) {
@@ -80,6 +81,7 @@ void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe 
     fg_gpu_define(launch, "TILE_COLUMNS", gemm->tile.columns);
     fg_gpu_define(launch, "BLOCK_BYTES", gemm->block_bytes);
     fg_gpu_define(launch, "SPATIAL", gemm->spatial);
+    fg_gpu_define(launch, "GROUP_RUNS", gemm->run_count);
     fg_gpu_define(launch, "FILTER_RUN", gemm->filter_run);
     fg_gpu_define(launch, "RESULT_RUN", fg_min(gemm->filter_run, filters & -filters));
     fg_gpu_define(launch, "RESULT_AXES", axes);
@@ -90,7 +92,10 @@ void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe 
 double fg_gemm_memory_cost(const fg_gemm *gemm)
 {
     const double efficiency = 0.85;
-    return fg_problem_bytes(gemm->task->problem) / (efficiency * gemm->task->target->bytes_rate);
+    double wanted =
+        (double)gemm->tiles / (double)(gemm->conv.groups * gemm->row_tiles * gemm->column_tiles);
+    return wanted * fg_problem_bytes(gemm->task->problem) /
+           (efficiency * gemm->task->target->bytes_rate);
 }
 
 double fg_gemm_join_cost(const fg_gemm *gemm)
