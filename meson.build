@@ -48,7 +48,7 @@ internal_dep = declare_dependency(link_with: archive, include_directories: heade
 
 subdir('engine/cli')
 command = executable('fusegraph', command_sources, dependencies: internal_dep,
-  build_by_default: false)
+  install: true)
 
 if get_option('tests') and not meson.is_subproject()
   subdir('tests')

@@ -26,6 +26,11 @@ fg_hash fg_hash_integer(fg_hash hash, int64_t value)
     return fg_hash_bytes(hash, &value, sizeof value);
 }
 
+fg_hash fg_hash_join(fg_hash hash, fg_hash other)
+{
+    return fg_hash_bytes(hash, &other, sizeof other);
+}
+
 static slot *probe(const fg_table *table, fg_hash key)
 {
     size_t at = key.low & (table->room - 1);

@@ -11,6 +11,7 @@ typedef struct fg_hash {
 fg_hash fg_hash_bytes(fg_hash hash, const void *data, size_t bytes);
 fg_hash fg_hash_text(fg_hash hash, const char *text);
 fg_hash fg_hash_integer(fg_hash hash, int64_t value);
+fg_hash fg_hash_join(fg_hash hash, fg_hash other);
 
 static inline bool fg_hash_equal(fg_hash a, fg_hash b)
 {

@@ -65,7 +65,7 @@ static int value_of(builder *self, int value, int first_axis)
     const fg_node *node = &graph->nodes[producer];
     if (node->family != FG_FAMILY_ELEMENTWISE)
         return anchor_result(self, node, value);
-    int *lowered = &self->lowered[fg_region_find(self->region, producer)];
+    int *lowered = &self->lowered[fg_region_position(self->region, producer)];
     if (!*lowered) {
         int operands[FG_MAX_ELEMENTWISE_OPERANDS];
         for (int i = 0; i < node->in_count; i++)

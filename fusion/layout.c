@@ -24,7 +24,7 @@ bool fg_layouts_escapes(const fg_layouts *layouts, fg_region region, int value)
 {
     const fg_value *made = &layouts->graph->values[value];
     for (int i = 0; i < made->reader_count; i++)
-        if (layouts->live[made->readers[i]] && fg_region_find(region, made->readers[i]) < 0)
+        if (layouts->live[made->readers[i]] && fg_region_position(region, made->readers[i]) < 0)
             return true;
     return made->is_output;
 }

@@ -123,7 +123,7 @@ fg_status fg_part_finish(fg_lowering *lowering, fg_draft_part *part, fg_parts *p
         return fg_out_of_memory();
     added->problem = kept;
     memcpy(added->places, part->places, sizeof added->places);
-    parts->key = fg_hash_bytes(parts->key, &key, sizeof key);
+    parts->key = fg_hash_join(parts->key, key);
     if (outranks(kept, parts->list[parts->main].problem))
         parts->main = parts->count - 1;
     return FG_OK;

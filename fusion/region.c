@@ -162,7 +162,7 @@ static int compare_indices(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
-int fg_region_find(fg_region region, int node)
+int fg_region_position(fg_region region, int node)
 {
     const int *found =
         bsearch(&node, region.nodes, (size_t)region.count, sizeof node, compare_indices);
@@ -172,5 +172,5 @@ int fg_region_find(fg_region region, int node)
 bool fg_region_makes(const fg_graph *graph, fg_region region, int value)
 {
     return graph->values[value].source == FG_FROM_NODE &&
-           fg_region_find(region, graph->values[value].producer) >= 0;
+           fg_region_position(region, graph->values[value].producer) >= 0;
 }

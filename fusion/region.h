@@ -21,6 +21,6 @@ fg_status fg_regions_match(const fg_graph *graph, bool fuse, fg_arena *arena, fg
 
 /* The region's node that is not elementwise, or NULL. */
 const fg_node *fg_region_anchor(const fg_graph *graph, fg_region region);
-int fg_region_find(fg_region region, int node); /* its position, or -1 */
+int fg_region_position(fg_region region, int node); /* its position, or -1 */
 /* Whether one of the region's nodes computes the value. */
 bool fg_region_makes(const fg_graph *graph, fg_region region, int value);

@@ -23,6 +23,17 @@ const fg_launch *fg_step_main_launch(const fg_step *step)
     return recipe->last;
 }
 
+bool fg_walk_next(fg_walk *walk)
+{
+    if (walk->launch) {
+        walk->launch = walk->launch->next;
+        walk->part += !walk->launch;
+    }
+    if (!walk->launch && walk->part < walk->step->parts.count)
+        walk->launch = walk->step->solution.recipes[walk->part].first;
+    return walk->launch;
+}
+
 static bool has_bans(const scheduler *self, fg_region region)
 {
     for (int i = 0; self->request.bans && i < region.count; i++)

@@ -41,3 +41,11 @@ fg_status fg_schedule_pin(const fg_graph *graph, const fg_request *request,
 const fg_launch *fg_step_main_launch(const fg_step *step);
 /* What a decision for the step is stored under. */
 fg_hash fg_step_key(const fg_step *step);
+
+/* Goes through a step's launches: `for (fg_walk walk = {step}; fg_walk_next(&walk);)`. */
+typedef struct fg_walk {
+    const fg_step *step;
+    int part;
+    const fg_launch *launch;
+} fg_walk;
+bool fg_walk_next(fg_walk *walk);

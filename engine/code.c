@@ -1,0 +1,187 @@
+#include "engine/code.h"
+
+#include <string.h>
+
+#include "engine/gpu/compiler.h"
+#include "kernels/gpu/launch.h"
+
+const fg_record *fg_shelf_find(const fg_shelf *shelf, fg_hash key)
+{
+    int index = fg_table_find(&shelf->index, key);
+    return index < 0 ? NULL : &shelf->records[index];
+}
+
+fg_hash fg_release_stamp(void)
+{
+    fg_hash stamp = fg_hash_text((fg_hash){0}, FG_VERSION);
+    for (int i = 0; i < fg_source_file_count; i++)
+        stamp = fg_hash_text(stamp, fg_source_files[i].text);
+    return stamp;
+}
+
+static fg_hash key_of(const fg_launch *launch)
+{
+    fg_hash key = fg_hash_bytes((fg_hash){0}, launch->prelude.data, launch->prelude.length);
+    return fg_hash_text(fg_hash_text(key, launch->program), launch->kernel);
+}
+
+fg_kernel *fg_code_find(const fg_code *code, const fg_launch *launch)
+{
+    int index = code->count ? fg_table_find(&code->index, key_of(launch)) : -1;
+    return index < 0 ? NULL : code->kernels[index];
+}
+
+static fg_status add_kernel(fg_code *code, const fg_launch *launch)
+{
+    fg_text source = {.arena = code->arena};
+    fg_gpu_source(launch, &source);
+    fg_kernel *kernel = FG_NEW(code->arena, fg_kernel, 1);
+    const char *name = fg_arena_format(code->arena, "%s", launch->kernel);
+    const char *program = fg_arena_format(code->arena, "%s", launch->program);
+    if (source.failed || !kernel || !name || !program)
+        return fg_out_of_memory();
+    *kernel = (fg_kernel){.info = {program, name, source.data}, .key = key_of(launch)};
+    fg_kernel **added = FG_APPEND(code->arena, code->kernels, code->count);
+    if (!added)
+        return fg_out_of_memory();
+    *added = kernel;
+    return fg_table_set(&code->index, code->arena, kernel->key, code->count - 1)
+               ? FG_OK
+               : fg_out_of_memory();
+}
+
+fg_status fg_code_add(fg_code *code, const fg_schedule *schedule)
+{
+    for (int i = 0; code->target->vendor != FG_VENDOR_CPU && i < schedule->step_count; i++)
+        for (fg_walk walk = {&schedule->steps[i]}; fg_walk_next(&walk);)
+            if (!fg_code_find(code, walk.launch))
+                FG_TRY(add_kernel(code, walk.launch));
+    return FG_OK;
+}
+
+typedef struct batch {
+    fg_code *code;
+    fg_kernel **kernels;
+    fg_record *records;
+    char (*messages)[FG_MESSAGE_BYTES]; /* each thread's own message does not outlive its work */
+    int count;
+} batch;
+
+static void compile_one(const void *argument, size_t item, size_t worker)
+{
+    (void)worker;
+    const batch *work = argument;
+    fg_kernel *kernel = work->kernels[item];
+    kernel->status = fg_compile(&work->code->context->host, work->code->target, kernel->info.source,
+                                &kernel->owned, &kernel->info.code_bytes);
+    if (kernel->status != FG_OK)
+        memcpy(work->messages[item], fg_last_error(), strlen(fg_last_error()) + 1);
+}
+
+/* Takes what the shelf and the cache have, and lists the rest. The compiler is not even looked for
+ * while the shelf serves. */
+static fg_status gather(fg_code *code, batch *work)
+{
+    fg_hash compiler = {0};
+    bool identified = false;
+    for (int i = code->settled; i < code->count; i++) {
+        fg_kernel *kernel = code->kernels[i];
+        const fg_record *saved = fg_shelf_find(code->shelf, kernel->key);
+        if (saved) {
+            kernel->info.code = saved->data;
+            kernel->info.code_bytes = saved->bytes;
+            continue;
+        }
+        if (!identified) {
+            FG_TRY(fg_compiler_identify(code->target, &compiler));
+            compiler = fg_hash_join(compiler, fg_release_stamp());
+            identified = true;
+        }
+        fg_hash key = fg_hash_join(compiler, kernel->key);
+        kernel->info.code =
+            fg_cache_get(code->context->cache, key, code->arena, &kernel->info.code_bytes);
+        if (!kernel->info.code) {
+            work->records[work->count].key = key;
+            work->kernels[work->count++] = kernel;
+        }
+    }
+    return FG_OK;
+}
+
+static fg_status collect(fg_code *code, batch *work)
+{
+    int built = 0;
+    for (int i = 0; i < work->count; i++) {
+        fg_kernel *kernel = work->kernels[i];
+        if (kernel->status == FG_OK) {
+            kernel->info.code = kernel->owned;
+            kernel->info.compiled_here = true;
+            work->records[built++] = (fg_record){work->records[i].key,    kernel->owned,
+                                                 kernel->info.code_bytes, "code",
+                                                 code->target->name,      kernel->info.kernel};
+        } else if (kernel->status != FG_ERROR_COMPILE) {
+            return fg_fail(kernel->status, "%s", work->messages[i]);
+        } else if (!(kernel->failure = fg_arena_format(code->arena, "%s did not compile: %s",
+                                                       kernel->info.program, work->messages[i]))) {
+            return fg_out_of_memory();
+        }
+    }
+    fg_cache_put(code->context->cache, work->records, built);
+    code->settled = code->count;
+    return FG_OK;
+}
+
+fg_status fg_code_compile(fg_code *code)
+{
+    int count = code->count - code->settled;
+    if (!count)
+        return FG_OK;
+    const fg_host *host = &code->context->host;
+    fg_arena scratch = {host};
+    batch work = {code, FG_NEW(&scratch, fg_kernel *, count), FG_NEW(&scratch, fg_record, count),
+                  fg_arena_allocate(&scratch, (size_t)count, FG_MESSAGE_BYTES)};
+    fg_status status =
+        work.kernels && work.records && work.messages ? gather(code, &work) : fg_out_of_memory();
+    if (status == FG_OK) {
+        double start = fg_seconds();
+        fg_parallel(host, (size_t)work.count, compile_one, &work);
+        fg_log(host, FG_LOG_INFO, "compiled %d of %d kernels for %s in %.2f s", work.count, count,
+               code->target->name, fg_seconds() - start);
+        status = collect(code, &work);
+    }
+    fg_arena_release(&scratch);
+    return status;
+}
+
+const char *fg_code_failure(const fg_code *code, const fg_step *step)
+{
+    for (fg_walk walk = {step}; fg_walk_next(&walk);) {
+        const fg_kernel *kernel = fg_code_find(code, walk.launch);
+        if (kernel && kernel->failure)
+            return kernel->failure;
+    }
+    return NULL;
+}
+
+fg_status fg_code_load(fg_code *code, fg_gpu *gpu, const fg_launch *launch, void **function)
+{
+    fg_kernel *kernel = fg_code_find(code, launch);
+    if (kernel->failure)
+        return fg_fail(FG_ERROR_COMPILE, "%s", kernel->failure);
+    if (!kernel->module)
+        FG_TRY(gpu->driver->module_load(gpu, kernel->info.code, &kernel->module));
+    if (!kernel->function)
+        FG_TRY(gpu->driver->function_find(gpu, kernel->module, launch->kernel, &kernel->function));
+    *function = kernel->function;
+    return FG_OK;
+}
+
+void fg_code_release(fg_code *code, const fg_device *device)
+{
+    for (int i = 0; i < code->count; i++) {
+        if (code->kernels[i]->module)
+            device->gpu->driver->module_unload(device->gpu, code->kernels[i]->module);
+        fg_release(&code->context->host, code->kernels[i]->owned);
+    }
+    code->count = 0;
+}

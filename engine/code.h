@@ -1,0 +1,51 @@
+/* A plan's GPU kernels: their sources, code objects and loaded modules. */
+#pragma once
+
+#include "engine/cache.h"
+#include "engine/device.h"
+#include "fusion/schedule.h"
+
+/* Records that came with a saved plan. They are looked in before the cache. */
+typedef struct fg_shelf {
+    fg_table index;
+    fg_record *records;
+    int count;
+} fg_shelf;
+
+const fg_record *fg_shelf_find(const fg_shelf *shelf, fg_hash key);
+
+typedef struct fg_kernel {
+    fg_kernel_info info;
+    fg_hash key;   /* of its source and entry point */
+    char *failure; /* why it did not compile */
+    void *module, *function;
+    fg_status status;
+    void *owned; /* the compiler's output */
+} fg_kernel;
+
+/* Start one with its first four fields. On the CPU it stays empty. */
+typedef struct fg_code {
+    fg_context *context;
+    const fg_target *target;
+    const fg_shelf *shelf;
+    fg_arena *arena;
+    fg_table index;
+    fg_kernel **kernels;
+    int count;
+    int settled; /* the kernels before this one have code or a failure */
+} fg_code;
+
+/* Notes the kernels of a schedule's steps. */
+fg_status fg_code_add(fg_code *code, const fg_schedule *schedule);
+/* Gives each new kernel a code object from the shelf, the cache or the compiler, on several
+ * threads. A kernel that does not compile is no error: see fg_code_failure. */
+fg_status fg_code_compile(fg_code *code);
+const char *fg_code_failure(const fg_code *code, const fg_step *step); /* or NULL */
+fg_kernel *fg_code_find(const fg_code *code, const fg_launch *launch); /* or NULL */
+/* Loads the launch's kernel unless it is loaded. The device must be entered. */
+fg_status fg_code_load(fg_code *code, fg_gpu *gpu, const fg_launch *launch, void **function);
+/* The device, if there is one, must be entered. */
+void fg_code_release(fg_code *code, const fg_device *device);
+
+/* A hash of this release's version and kernel sources. */
+fg_hash fg_release_stamp(void);

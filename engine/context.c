@@ -1,0 +1,111 @@
+#include "engine/context.h"
+
+#include <pthreadpool.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/integer.h"
+#include "engine/cache.h"
+#include "engine/device.h"
+
+/* Packed weights and workspaces are walked from end to end, which huge pages make cheaper. */
+static void *allocate_from_libc(void *user, size_t bytes, size_t alignment)
+{
+    (void)user;
+    enum { HUGE_PAGE = 2 << 20 };
+    void *memory;
+    if (posix_memalign(&memory, bytes >= HUGE_PAGE ? HUGE_PAGE : alignment, bytes))
+        return NULL;
+    if (bytes >= HUGE_PAGE)
+        madvise(memory, bytes, MADV_HUGEPAGE);
+    return memory;
+}
+
+static void release_to_libc(void *user, void *memory)
+{
+    (void)user;
+    free(memory);
+}
+
+static void run_on_pool(void *pool, size_t count, fg_job *job, void *argument)
+{
+    pthreadpool_parallelize_1d(pool, job, argument, count, 0);
+}
+
+static int processor_count(void)
+{
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
+}
+
+static void destroy(fg_host *host)
+{
+    fg_context *context = (fg_context *)host;
+    fg_devices_close(context);
+    fg_cache_close(context->cache);
+    if (context->pool)
+        pthreadpool_destroy(context->pool);
+    pthread_mutex_destroy(&context->lock);
+    fg_release(host, context);
+}
+
+static fg_status read_options(const fg_context_options *given, fg_context_options *options)
+{
+    FG_TRY(fg_read_options(options, sizeof *options, given, "fg_context_options"));
+    if (!options->allocate != !options->release)
+        return fg_fail(FG_ERROR_ARGUMENT, "give both allocate and release, or neither");
+    if (options->threads < 0 || options->threads > FG_MAX_THREADS)
+        return fg_fail(FG_ERROR_ARGUMENT, "threads is %d; it must be from 0 to %d",
+                       options->threads, FG_MAX_THREADS);
+    if (!options->threads)
+        options->threads = (int)fg_min(processor_count(), FG_MAX_THREADS);
+    if (!options->allocate) {
+        options->allocate = allocate_from_libc;
+        options->release = release_to_libc;
+    }
+    return FG_OK;
+}
+
+static fg_status start(fg_context *context)
+{
+    fg_host *host = &context->host;
+    if (!host->options.parallel_for) {
+        int threads = host->options.threads;
+        if (threads > 1 && !(context->pool = pthreadpool_create((size_t)threads)))
+            return fg_out_of_memory();
+        host->options.parallel_for = run_on_pool;
+        host->parallel_user = context->pool;
+    }
+    fg_status status = fg_cache_open(host, &context->cache);
+    host->options.cache_path = NULL; /* the caller's string; the cache has its own copy */
+    return status;
+}
+
+fg_status fg_context_create(const fg_context_options *options, fg_context **context)
+{
+    FG_REQUIRE(context);
+    *context = NULL;
+    fg_host host = {.references = 1, .destroy = destroy};
+    FG_TRY(read_options(options, &host.options));
+    host.parallel_user = host.options.user;
+    fg_context *made = fg_allocate(&host, sizeof *made);
+    if (!made)
+        return fg_out_of_memory();
+    *made =
+        (fg_context){.host = host, .lock = PTHREAD_MUTEX_INITIALIZER, .solver_at = fg_solver_at};
+    fg_status status = start(made);
+    if (status == FG_OK)
+        *context = made;
+    else
+        destroy(&made->host);
+    return status;
+}
+
+void fg_context_destroy(fg_context **context)
+{
+    if (!context || !*context)
+        return;
+    fg_host_drop(&(*context)->host);
+    *context = NULL;
+}

@@ -1,0 +1,241 @@
+#include "engine/device.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/integer.h"
+#include "kernels/cpu/isa.h"
+
+/* In the order that the default device is looked for. */
+static const fg_driver *const drivers[] = {&fg_hip_driver, &fg_cuda_driver};
+
+static fg_status open_device(const fg_driver *driver, int ordinal, fg_device *device)
+{
+    if (driver) {
+        int count;
+        FG_TRY(driver->count(&count));
+        if (ordinal >= count)
+            return fg_fail(FG_ERROR_UNAVAILABLE, "there is no device %s; %s has %d", device->name,
+                           driver->name, count);
+        FG_TRY(driver->open(device->host, ordinal, &device->gpu));
+        device->target = device->gpu->target;
+    } else {
+        fg_target_cpu(device->host, &device->target);
+    }
+    static const char *const processors[] = {"portable C", "AVX2", "AVX-512"};
+    const fg_target *target = &device->target;
+    device->info =
+        (fg_device_info){.name = device->name,
+                         .target = target->name,
+                         .product = driver ? device->gpu->product : processors[fg_isa_of(target)],
+                         .peak_bytes_per_second = 1e6 * target->bytes_rate};
+    return FG_OK;
+}
+
+static fg_status find_or_open(fg_context *context, const fg_driver *driver, int ordinal,
+                              fg_device **found)
+{
+    fg_device wanted = {.next = context->devices, .host = &context->host, .name = "cpu"};
+    if (driver)
+        snprintf(wanted.name, sizeof wanted.name, "%s:%d", driver->name, ordinal);
+    for (*found = context->devices; *found; *found = (*found)->next)
+        if (!strcmp((*found)->name, wanted.name))
+            return FG_OK;
+    fg_device *device = fg_allocate(wanted.host, sizeof *device);
+    if (!device)
+        return fg_out_of_memory();
+    *device = wanted;
+    fg_status status = open_device(driver, ordinal, device);
+    if (status == FG_OK)
+        *found = context->devices = device;
+    else
+        fg_release(wanted.host, device);
+    return status;
+}
+
+static fg_status get(fg_context *context, const fg_driver *driver, int ordinal, fg_device **device)
+{
+    pthread_mutex_lock(&context->lock);
+    fg_status status = find_or_open(context, driver, ordinal, device);
+    pthread_mutex_unlock(&context->lock);
+    return status;
+}
+
+/* Reads "" or ":N"; gives -1 for anything else. */
+static int read_ordinal(const char *text)
+{
+    if (!*text)
+        return 0;
+    size_t digits = strspn(text + 1, "0123456789");
+    bool valid = *text == ':' && digits >= 1 && digits <= 4 && !text[1 + digits];
+    return valid ? (int)strtol(text + 1, NULL, 10) : -1;
+}
+
+fg_status fg_device_get(fg_context *context, const char *name, fg_device **device)
+{
+    FG_REQUIRE(context);
+    FG_REQUIRE(device);
+    *device = NULL;
+    for (int i = 0; i < FG_COUNT(drivers); i++) {
+        size_t length = strlen(drivers[i]->name);
+        int count;
+        if (!name && drivers[i]->count(&count) == FG_OK)
+            return get(context, drivers[i], 0, device);
+        if (name && !strncasecmp(name, drivers[i]->name, length) &&
+            read_ordinal(name + length) >= 0)
+            return get(context, drivers[i], read_ordinal(name + length), device);
+    }
+    if (name && strcasecmp(name, "cpu") != 0)
+        return fg_fail(FG_ERROR_ARGUMENT, "unknown device '%s'; use cpu, hip[:N] or cuda[:N]",
+                       name);
+    return get(context, NULL, 0, device);
+}
+
+static fg_status list_driver(fg_context *context, const fg_driver *driver,
+                             void (*visit)(void *, const fg_device_info *), void *user)
+{
+    int count = 1;
+    fg_status status = driver ? driver->count(&count) : FG_OK;
+    for (int ordinal = 0; status == FG_OK && ordinal < count; ordinal++) {
+        fg_device *device;
+        status = get(context, driver, ordinal, &device);
+        if (status == FG_OK)
+            visit(user, &device->info);
+    }
+    if (status == FG_OK || status == FG_ERROR_MEMORY || !driver)
+        return status;
+    char why[FG_MESSAGE_BYTES];
+    snprintf(why, sizeof why, "%s", fg_last_error());
+    visit(user, &(fg_device_info){driver->name, "", "", why});
+    return FG_OK;
+}
+
+fg_status fg_device_list(fg_context *context, void (*visit)(void *user, const fg_device_info *info),
+                         void *user)
+{
+    FG_REQUIRE(context);
+    FG_REQUIRE(visit);
+    for (int i = 0; i < FG_COUNT(drivers); i++)
+        FG_TRY(list_driver(context, drivers[i], visit, user));
+    return list_driver(context, NULL, visit, user);
+}
+
+void fg_devices_close(fg_context *context)
+{
+    while (context->devices) {
+        fg_device *device = context->devices;
+        context->devices = device->next;
+        if (device->gpu)
+            device->gpu->driver->close(device->gpu);
+        fg_release(device->host, device);
+    }
+}
+
+const fg_device_info *fg_device_describe(const fg_device *device)
+{
+    return device ? &device->info : NULL;
+}
+
+fg_status fg_device_enter(const fg_device *device, intptr_t *saved)
+{
+    *saved = 0;
+    return device->gpu ? device->gpu->driver->enter(device->gpu, saved) : FG_OK;
+}
+
+void fg_device_leave(const fg_device *device, intptr_t saved)
+{
+    if (device->gpu)
+        device->gpu->driver->leave(device->gpu, saved);
+}
+
+fg_status fg_device_allocate(fg_device *device, size_t bytes, void **memory)
+{
+    FG_REQUIRE(device);
+    FG_REQUIRE(memory);
+    *memory = device->gpu ? NULL : fg_allocate(device->host, bytes);
+    if (!device->gpu)
+        return *memory ? FG_OK : fg_out_of_memory();
+    intptr_t saved;
+    FG_TRY(fg_device_enter(device, &saved));
+    fg_status status = device->gpu->driver->allocate(device->gpu, bytes ? bytes : 1, memory);
+    fg_device_leave(device, saved);
+    return status;
+}
+
+void fg_device_release(fg_device *device, void *memory)
+{
+    if (!device || !memory)
+        return;
+    if (!device->gpu) {
+        fg_release(device->host, memory);
+        return;
+    }
+    /* Both runtimes free memory by its address, so this is worth trying even if entering failed. */
+    intptr_t saved;
+    bool entered = fg_device_enter(device, &saved) == FG_OK;
+    device->gpu->driver->release(device->gpu, memory);
+    if (entered)
+        fg_device_leave(device, saved);
+}
+
+static fg_status copy(fg_device *device, void *to, const void *from, size_t bytes, bool upload)
+{
+    if (!bytes)
+        return FG_OK;
+    if (!device || !to || !from)
+        return fg_fail(FG_ERROR_ARGUMENT, "a copy of %zu bytes has a NULL device or address",
+                       bytes);
+    if (!device->gpu) {
+        memmove(to, from, bytes);
+        return FG_OK;
+    }
+    intptr_t saved;
+    FG_TRY(fg_device_enter(device, &saved));
+    const fg_driver *driver = device->gpu->driver;
+    fg_status status = (upload ? driver->upload : driver->download)(device->gpu, to, from, bytes);
+    fg_device_leave(device, saved);
+    return status;
+}
+
+fg_status fg_device_upload(fg_device *device, void *memory, const void *host, size_t bytes)
+{
+    return copy(device, memory, host, bytes, true);
+}
+
+fg_status fg_device_download(fg_device *device, void *host, const void *memory, size_t bytes)
+{
+    return copy(device, host, memory, bytes, false);
+}
+
+fg_status fg_device_fill(fg_device *device, void *memory, int byte, size_t bytes)
+{
+    if (!device->gpu) {
+        memset(memory, byte, bytes);
+        return FG_OK;
+    }
+    size_t piece = (size_t)fg_min((int64_t)bytes, 1 << 20);
+    void *pattern = fg_allocate(device->host, piece);
+    if (!pattern)
+        return fg_out_of_memory();
+    memset(pattern, byte, piece);
+    fg_status status = FG_OK;
+    for (size_t done = 0; status == FG_OK && done < bytes; done += piece)
+        status = fg_device_upload(device, (char *)memory + done, pattern,
+                                  bytes - done < piece ? bytes - done : piece);
+    fg_release(device->host, pattern);
+    return status;
+}
+
+fg_status fg_device_wait(fg_device *device, void *stream)
+{
+    FG_REQUIRE(device);
+    if (!device->gpu)
+        return FG_OK;
+    intptr_t saved;
+    FG_TRY(fg_device_enter(device, &saved));
+    fg_status status = device->gpu->driver->stream_wait(device->gpu, stream);
+    fg_device_leave(device, saved);
+    return status;
+}

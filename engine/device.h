@@ -1,0 +1,22 @@
+/* The CPU or an open GPU. */
+#pragma once
+
+#include "engine/context.h"
+#include "engine/gpu/driver.h"
+
+struct fg_device {
+    fg_device *next;
+    const fg_host *host;
+    fg_gpu *gpu; /* NULL for the CPU */
+    fg_target target;
+    char name[24];
+    fg_device_info info;
+};
+
+void fg_devices_close(fg_context *context);
+
+/* Between these two the GPU is current on this thread. On the CPU they do nothing. */
+fg_status fg_device_enter(const fg_device *device, intptr_t *saved);
+void fg_device_leave(const fg_device *device, intptr_t saved);
+
+fg_status fg_device_fill(fg_device *device, void *memory, int byte, size_t bytes);

@@ -1,0 +1,45 @@
+/* A schedule made ready to run: constants on the device, weights packed and kernels loaded. It
+ * does not change afterwards, so executions on several threads can share it. */
+#pragma once
+
+#include "engine/code.h"
+
+/* One launch, with what it needs to find its buffers. */
+typedef struct fg_call {
+    const fg_launch *launch;
+    const fg_part *part;
+    const fg_step *step;
+    void *function; /* on a GPU */
+    int64_t packed_offset, state_offset, parameter_offset;
+} fg_call;
+
+typedef struct fg_program {
+    fg_device *device;
+    const fg_schedule *schedule;
+    char *memory;     /* folded constants, packed buffers and, on a GPU, the graph's constants */
+    char **constants; /* for each storage, its address if it is constant or folded */
+    fg_call *calls;   /* in order */
+    int call_count;
+    int64_t state_bytes, parameter_bytes;
+} fg_program;
+
+/* The first constant that the schedule reads and that has no data, or NULL. */
+const fg_tensor *fg_missing_constant(const fg_schedule *schedule);
+
+/* The schedule's kernels must be in `code`, compiled. Release the program even after a failure. */
+fg_status fg_program_load(fg_program *program, fg_device *device, const fg_schedule *schedule,
+                          fg_code *code, fg_arena *arena);
+void fg_program_release(fg_program *program);
+
+/* Where one execution keeps things. `storages` has an address for each storage that is used. */
+typedef struct fg_addresses {
+    char **storages;
+    char *workspace, *state;
+    char *parameters; /* host memory, program->parameter_bytes of it */
+} fg_addresses;
+
+/* Both need the device entered. fg_call_bind writes the call's parameters for fg_call_run. */
+fg_status fg_call_bind(const fg_program *program, const fg_call *call,
+                       const fg_addresses *addresses);
+fg_status fg_call_run(const fg_program *program, const fg_call *call, const fg_addresses *addresses,
+                      void *stream);

@@ -1,0 +1,167 @@
+/* What a plan says about itself. */
+#include "engine/plan.h"
+
+#include <math.h>
+
+const char *fg_config_text(fg_arena *arena, const fg_config *config)
+{
+    int count = FG_CONFIG_VALUES;
+    while (count && !config->values[count - 1])
+        count--;
+    fg_text text = {.arena = arena};
+    fg_text_add(&text, "[");
+    for (int i = 0; i < count; i++)
+        fg_text_add(&text, "%s%d", i ? ", " : "", config->values[i]);
+    fg_text_add(&text, "]");
+    return text.failed ? NULL : text.data;
+}
+
+/* After a fallback, the step also lists why the fused region was refused. */
+static fg_status describe_rejections(fg_arena *arena, const fg_step *step, fg_step_info *info)
+{
+    int own = step->solution.rejected_count,
+        fused = step->refused ? step->refused->rejected_count : 0;
+    info->rejected = step->solution.rejected;
+    info->rejected_count = (size_t)own;
+    if (!fused)
+        return FG_OK;
+    fg_rejection *all = FG_NEW(arena, fg_rejection, own + fused);
+    if (!all)
+        return fg_out_of_memory();
+    for (int i = 0; i < own; i++)
+        all[i] = step->solution.rejected[i];
+    for (int i = 0; i < fused; i++) {
+        const fg_rejection *rejection = &step->refused->rejected[i];
+        all[own + i] =
+            (fg_rejection){rejection->solver,
+                           fg_arena_format(arena, "for the fused region: %s", rejection->reason)};
+        if (!all[own + i].reason)
+            return fg_out_of_memory();
+    }
+    info->rejected = all;
+    info->rejected_count += (size_t)fused;
+    return FG_OK;
+}
+
+/* Each of the region's operands and stored results, once. */
+static double traffic(const fg_layouts *layouts, fg_region region)
+{
+    double bytes = 0;
+    for (int i = 0; i < region.count; i++) {
+        const fg_node *node = &layouts->graph->nodes[region.nodes[i]];
+        for (int j = 0; j < node->in_count + node->out_count; j++) {
+            bool result = j >= node->in_count;
+            int index = result ? node->out[j - node->in_count] : node->in[j];
+            const fg_value *value = &layouts->graph->values[index];
+            bool counted = !result && fg_region_makes(layouts->graph, region, index);
+            for (int k = 0; !result && value->readers[k] != region.nodes[i]; k++)
+                counted |= fg_region_position(region, value->readers[k]) >= 0;
+            if (result ? fg_layouts_escapes(layouts, region, index) : !counted)
+                bytes += (double)fg_tensor_count(&value->tensor) *
+                         (double)fg_dtype_size(value->tensor.dtype);
+        }
+    }
+    return bytes;
+}
+
+/* Operations a microsecond. f32 counts at the vector rate, though Winograd and split products on
+ * matrix units can pass it. */
+static double operation_rate(const fg_target *target, const fg_problem *problem)
+{
+    bool narrow = problem->anchor == FG_ANCHOR_CONV && problem->slots[FG_SLOT_X].dtype != FG_F32;
+    return narrow ? fmax(target->matrix_rate, target->vector_rate) : target->vector_rate;
+}
+
+static fg_status describe_solution(fg_plan *plan, const fg_step *step, fg_step_info *info)
+{
+    fg_arena *arena = &plan->arena;
+    const fg_solution *solution = &step->solution;
+    const fg_launch *main = fg_step_main_launch(step);
+    info->algorithm = solution->solver->algorithm;
+    info->solver = solution->solver->name;
+    info->program = main->program;
+    info->kernel = main->kernel;
+    info->reason = step->fallback
+                       ? fg_arena_format(arena, "%s; %s", step->fallback, solution->reason)
+                       : solution->reason;
+    info->config = fg_config_text(arena, &solution->configs[step->parts.main]);
+    info->estimated_us = solution->cost;
+    info->bytes = traffic(&plan->schedule.layouts, step->region);
+    for (int i = 0; i < step->parts.count; i++)
+        info->operations += fg_problem_operations(step->parts.list[i].problem);
+    double rate = operation_rate(&plan->target, step->parts.list[step->parts.main].problem);
+    if (rate > 0 && plan->target.bytes_rate > 0)
+        info->limit_us = fmax(info->operations / rate, info->bytes / plan->target.bytes_rate);
+    for (fg_walk walk = {step}; fg_walk_next(&walk);)
+        info->launches += !walk.launch->once;
+    return info->reason && info->config ? describe_rejections(arena, step, info)
+                                        : fg_out_of_memory();
+}
+
+static fg_status describe_step(fg_plan *plan, const fg_step *step, fg_step_info *info)
+{
+    const char **nodes = FG_NEW(&plan->arena, const char *, step->region.count + 1);
+    if (!nodes)
+        return fg_out_of_memory();
+    for (int i = 0; i < step->region.count; i++)
+        nodes[i] = plan->graph->nodes[step->region.nodes[i]].info.name;
+    *info = (fg_step_info){.nodes = nodes,
+                           .node_count = (size_t)step->region.count,
+                           .algorithm = "view",
+                           .solver = "",
+                           .program = "",
+                           .kernel = "",
+                           .config = "",
+                           .reason = "its result is in place already, or is empty",
+                           .verified =
+                               plan->device && plan->request.options.verification != FG_VERIFY_OFF};
+    return step->parts.count ? describe_solution(plan, step, info) : FG_OK;
+}
+
+static fg_status list_kernels(fg_plan *plan, const fg_step *step, fg_table *listed)
+{
+    for (fg_walk walk = {step}; fg_walk_next(&walk);) {
+        const fg_kernel *kernel = fg_code_find(&plan->code, walk.launch);
+        if (!kernel || fg_table_find(listed, kernel->key) >= 0)
+            continue;
+        const fg_kernel **added = FG_APPEND(&plan->arena, plan->kernels, plan->kernel_count);
+        if (!added || !fg_table_set(listed, &plan->arena, kernel->key, 0))
+            return fg_out_of_memory();
+        *added = kernel;
+    }
+    return FG_OK;
+}
+
+fg_status fg_plan_report(fg_plan *plan)
+{
+    plan->steps = FG_NEW(&plan->arena, fg_step_info, plan->schedule.step_count);
+    if (!plan->steps)
+        return fg_out_of_memory();
+    fg_table listed = {0};
+    for (int i = 0; i < plan->schedule.step_count; i++) {
+        FG_TRY(describe_step(plan, &plan->schedule.steps[i], &plan->steps[i]));
+        FG_TRY(list_kernels(plan, &plan->schedule.steps[i], &listed));
+    }
+    return FG_OK;
+}
+
+const fg_graph *fg_plan_graph(const fg_plan *plan) { return plan ? plan->graph : NULL; }
+
+fg_device *fg_plan_device(const fg_plan *plan) { return plan ? plan->device : NULL; }
+
+const char *fg_plan_target(const fg_plan *plan) { return plan ? plan->target.name : NULL; }
+
+size_t fg_plan_workspace_bytes(const fg_plan *plan)
+{
+    return plan ? (size_t)plan->schedule.workspace_bytes : 0;
+}
+
+const fg_step_info *fg_plan_step(const fg_plan *plan, size_t index)
+{
+    return plan && index < (size_t)plan->schedule.step_count ? &plan->steps[index] : NULL;
+}
+
+const fg_kernel_info *fg_plan_kernel(const fg_plan *plan, size_t index)
+{
+    return plan && index < (size_t)plan->kernel_count ? &plan->kernels[index]->info : NULL;
+}

@@ -1,0 +1,1 @@
+sources += files('graph.c', 'load.c', 'save.c', 'wire.c')

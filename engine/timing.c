@@ -1,0 +1,91 @@
+/* Times warm runs: on a GPU, graph replays between events; on the CPU, by the clock. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "engine/execution.h"
+
+/* Runs are timed in batches of about BATCH_US, so that reading the clock hardly counts. */
+enum { FEWEST_SAMPLES = 5, MOST_SAMPLES = 1001, BATCH_US = 200, LARGEST_BATCH = 1000 };
+
+typedef struct timer {
+    fg_execution *execution;
+    fg_gpu *gpu;
+    size_t step;
+    void *replay, *start, *stop;
+} timer;
+
+static fg_status time_batch(const timer *self, int runs, double *each_us)
+{
+    fg_gpu *gpu = self->gpu;
+    void *stream = self->execution->stream;
+    if (!gpu) {
+        double start = fg_seconds();
+        for (int i = 0; i < runs; i++)
+            FG_TRY(fg_execution_launch(self->execution, self->step, NULL));
+        *each_us = 1e6 * (fg_seconds() - start) / runs;
+        return FG_OK;
+    }
+    /* The run ahead of the first event keeps the GPU busy while the rest are queued. */
+    FG_TRY(gpu->driver->replay_launch(gpu, self->replay, stream));
+    FG_TRY(gpu->driver->event_record(gpu, self->start, stream));
+    for (int i = 0; i < runs; i++)
+        FG_TRY(gpu->driver->replay_launch(gpu, self->replay, stream));
+    FG_TRY(gpu->driver->event_record(gpu, self->stop, stream));
+    FG_TRY(gpu->driver->event_elapsed(gpu, self->start, self->stop, each_us));
+    *each_us /= runs;
+    return FG_OK;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    double first = *(const double *)a, second = *(const double *)b;
+    return (first > second) - (first < second);
+}
+
+static fg_status measure(timer *self, double seconds, double *median_us)
+{
+    fg_gpu *gpu = self->gpu;
+    FG_TRY(fg_execution_prepare(self->execution));
+    if (gpu) {
+        FG_TRY(fg_execution_record(self->execution, self->step, &self->replay));
+        FG_TRY(gpu->driver->event_create(gpu, &self->start));
+        FG_TRY(gpu->driver->event_create(gpu, &self->stop));
+    }
+    double samples[MOST_SAMPLES], warm_us;
+    FG_TRY(time_batch(self, 1, &warm_us));
+    FG_TRY(time_batch(self, 1, &warm_us));
+    double batch_us = fmax(BATCH_US, 1e6 * seconds / MOST_SAMPLES);
+    int runs = (int)fmin(ceil(batch_us / fmax(warm_us, 0.01)), LARGEST_BATCH), count = 0;
+    double end = fg_seconds() + seconds;
+    while (count < FEWEST_SAMPLES || (count < MOST_SAMPLES && fg_seconds() < end))
+        FG_TRY(time_batch(self, runs, &samples[count++]));
+    qsort(samples, (size_t)count, sizeof *samples, compare_times);
+    *median_us = samples[count / 2];
+    return FG_OK;
+}
+
+fg_status fg_execution_time(fg_execution *execution, size_t step, double seconds, double *median_us)
+{
+    FG_REQUIRE(execution);
+    FG_REQUIRE(median_us);
+    const fg_program *program = execution->program;
+    if (step != FG_ALL_STEPS && step >= (size_t)program->schedule->step_count)
+        return fg_fail(FG_ERROR_ARGUMENT, "there is no step %zu; the plan has %d", step,
+                       program->schedule->step_count);
+    *median_us = 0;
+    if (step == FG_ALL_STEPS ? !program->call_count : !program->schedule->steps[step].parts.count)
+        return FG_OK;
+    intptr_t saved;
+    FG_TRY(fg_device_enter(program->device, &saved));
+    fg_gpu *gpu = program->device->gpu;
+    timer self = {execution, gpu, step};
+    fg_status status = measure(&self, seconds, median_us);
+    if (gpu && self.replay)
+        gpu->driver->replay_destroy(gpu, self.replay);
+    if (gpu && self.start)
+        gpu->driver->event_destroy(gpu, self.start);
+    if (gpu && self.stop)
+        gpu->driver->event_destroy(gpu, self.stop);
+    fg_device_leave(program->device, saved);
+    return status;
+}

@@ -1,0 +1,98 @@
+#include "tests/support/harness.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/rig.h"
+#include "tests/support/fixture.h"
+
+static const char *card(const check_options *options)
+{
+    const char *device = getenv("FUSEGRAPH_TEST_DEVICE");
+    return device && *device && strncmp(options->where, "cpu", 3) != 0 ? device : NULL;
+}
+
+static void check_configs(fg_plan *plan, const fg_step *step, const char *text)
+{
+    fg_rig rig;
+    fg_candidate *candidates;
+    int count;
+    fg_request request = plan->request;
+    request.scratch_limit = plan->schedule.scratch_limit;
+    assert_ok(fg_rig_open(&rig, plan, step, false));
+    assert_ok(fg_select_all(&request, step->region, &step->parts, &rig.arena, &candidates, &count));
+    fg_schedule *schedules = FG_NEW(&rig.arena, fg_schedule, count);
+    for (int i = 0; i < count; i++) {
+        assert_ok(fg_rig_schedule(&rig, &candidates[i].decision, &schedules[i]));
+        assert_ok(fg_code_add(&plan->code, &schedules[i]));
+    }
+    assert_ok(fg_code_compile(&plan->code));
+    for (int i = 0; i < count; i++)
+        if (fg_rig_verify(&rig, &schedules[i], false) != FG_OK)
+            fail_msg("%s %s on %s: %s\n%s", candidates[i].decision.solver,
+                     fg_config_text(&rig.arena, &candidates[i].decision.config), plan->target.name,
+                     fg_last_error(), text);
+    fg_rig_close(&rig);
+}
+
+static void check_plan(fg_plan *plan, const check_options *options, const char *text)
+{
+    /* A fallback would give the right answer and hide the fault. */
+    for (int node = 0; plan->request.bans && node < plan->graph->node_count; node++)
+        if (plan->request.bans[node])
+            fail_msg("%s on %s: %s\n%s", plan->request.bans[node]->solver->name, plan->target.name,
+                     plan->request.bans[node]->reason, text);
+    if (options->steps && plan->schedule.step_count != options->steps)
+        fail_msg("%d steps, not %d\n%s", plan->schedule.step_count, options->steps, text);
+    for (int i = 0; options->every_config && i < plan->schedule.step_count; i++) {
+        const fg_step *step = &plan->schedule.steps[i];
+        if (step->parts.count &&
+            (!options->solver || fg_solver_is_named(step->solution.solver, options->solver)))
+            check_configs(plan, step, text);
+    }
+    /* Each step has passed on its own; this checks how they are joined. */
+    if (plan->schedule.step_count > 1 || !plan->schedule.steps[0].parts.count) {
+        runner run = runner_open(plan);
+        if (fg_execution_verify(run.execution, NULL, NULL) != FG_OK)
+            fail_msg("on %s: %s\n%s", plan->target.name, fg_last_error(), text);
+        runner_close(&run);
+    }
+}
+
+bool check_graph(const check_options *options, const char *format, ...)
+{
+    char text[GRAPH_TEXT_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    unsigned mask = !strcmp(options->where, "cpu:portable") ? ~0u
+                    : !strcmp(options->where, "cpu:avx2")   ? ~(unsigned)FG_CPU_AVX2
+                                                            : 0;
+    fg_context *context;
+    assert_ok(fg_context_create(
+        FG_CONTEXT_OPTIONS(.threads = options->threads ? options->threads : 3,
+                           .masked_cpu_features = mask, .parallel_for = parallel_for_threads),
+        &context));
+    fg_graph *graph = parse_graph(context, "%s", text);
+    fg_plan *plan;
+    fg_status status = fg_plan_create(
+        graph,
+        FG_PLAN_OPTIONS(.device = card(options) ? card(options) : device_for(options->where),
+                        .math = options->math, .verification = FG_VERIFY_FULL,
+                        .solver = options->solver, .limit_workspace = options->workspace_limit != 0,
+                        .workspace_limit = (uint64_t)options->workspace_limit,
+                        .wide_offsets = options->wide_offsets),
+        &plan);
+    bool excused = status == FG_ERROR_NO_PLAN && (options->may_not_fit || card(options));
+    if (status == FG_OK)
+        check_plan(plan, options, text);
+    else if (!excused)
+        fail_msg("on %s: %s\n%s", options->where, fg_last_error(), text);
+    fg_plan_destroy(&plan);
+    fg_graph_destroy(&graph);
+    fg_context_destroy(&context);
+    return status == FG_OK;
+}
