@@ -1,0 +1,349 @@
+#include "kernels/gpu/direct/tiling.h"
+
+#include <math.h>
+
+#include "base/integer.h"
+
+enum {
+    MOST_THREADS = 256,
+    MOST_TAPS = 13,        /* of a stage, along one axis */
+    MOST_ROW_VALUES = 48,  /* registers for rows of the patch */
+    MOST_PATCH_LOADS = 16, /* for each thread and stage */
+    MOST_WEIGHT_LOADS = 8, /* likewise, in packs of four */
+    MOST_REGISTERS = 200,  /* by the estimate below, which leaves every target room */
+    MOST_SHARED_BYTES = 48 * 1024,
+    LONGEST_PLAIN_SUM = 8192 /* its rounding error stays under 3e-6 */
+};
+
+static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+static int64_t widest_pack(int64_t elements) { return common_divisor(4, elements); }
+
+/* Lines that are an odd number of packs apart start in different banks. */
+static int64_t odd_pitch(int64_t elements, int64_t width)
+{
+    return (fg_divide_up(elements, width) | 1) * width;
+}
+
+void fg_direct_pose(const fg_problem *problem, fg_problem *posed)
+{
+    *posed = *problem;
+    fg_window *window = &posed->conv.window;
+    for (int i = 0; i < FG_SPATIAL; i++)
+        if (window->kernel[i] != 1 || window->stride[i] != 1 || window->pad[i] ||
+            window->input[i] != window->output[i])
+            return;
+    unsigned slots = ((1u << posed->slot_count) - 1) & ~(1u << FG_SLOT_W);
+    fg_problem_merge_axes(posed, slots, FG_AXIS_H, FG_AXIS_W);
+    fg_problem_merge_axes(posed, slots, FG_AXIS_D, FG_AXIS_W);
+    for (int i = 0; i < FG_SPATIAL; i++)
+        window->input[i] = window->output[i] = posed->shape[FG_AXIS_D + i];
+}
+
+static fg_direct_axis patch_axis(const fg_window *window, int axis, int64_t outputs, int64_t taps)
+{
+    int64_t stride = outputs > 1 ? window->stride[axis] : 0;
+    int64_t dilation = taps > 1 ? window->dilation[axis] : 0;
+    int64_t step = fg_max(common_divisor(stride, dilation), 1);
+    return (fg_direct_axis){step, stride / step, dilation / step,
+                            ((outputs - 1) * stride + (taps - 1) * dilation) / step + 1};
+}
+
+static int64_t slice_threads(const fg_direct_choice *choice)
+{
+    return fg_divide_up(choice->images * choice->tile_rows, choice->rows) *
+           (choice->tile_columns / choice->columns) * (choice->tile_filters / choice->filters);
+}
+
+static void lay_out_stage(const fg_window *window, fg_direct_tiling *tiling)
+{
+    const fg_direct_choice *choice = &tiling->choice;
+    tiling->down = patch_axis(window, 1, choice->tile_rows, choice->tap_rows);
+    tiling->across = patch_axis(window, 2, choice->tile_columns, choice->tap_columns);
+    int64_t last_start = (choice->tile_columns - choice->columns) * tiling->across.stride;
+    int64_t span = tiling->across.size - last_start;
+    int64_t width = last_start ? widest_pack(choice->columns * tiling->across.stride) : 4;
+    tiling->read_width = span < 3 ? fg_min(width, span) : width;
+    tiling->reads = fg_divide_up(span, tiling->read_width);
+    tiling->patch_pitch =
+        odd_pitch(last_start + tiling->reads * tiling->read_width, tiling->read_width);
+    tiling->patch_elements =
+        choice->channels * choice->images * tiling->down.size * tiling->patch_pitch;
+    tiling->stage_weights = fg_round_up(
+        choice->channels * choice->tap_rows * choice->tap_columns * choice->tile_filters, 4);
+}
+
+/* Gives the elements of local memory that results need. */
+static int64_t lay_out_results(const fg_problem *problem, fg_direct_tiling *tiling)
+{
+    const fg_direct_choice *choice = &tiling->choice;
+    int64_t run = fg_min(choice->filters, 4),
+            run_filters = run * choice->tile_filters / choice->filters;
+    int64_t pixels =
+        fg_round_up(choice->images * choice->tile_rows, choice->rows) * choice->tile_columns;
+    bool by_filter = problem->slots[fg_problem_result(problem)].strides[FG_AXIS_C] != 1;
+    tiling->result_axis = by_filter ? FG_AXIS_W : FG_AXIS_C;
+    /* A pack of filters must start at a multiple of its width in every group. */
+    tiling->result_width = by_filter                  ? widest_pack(choice->columns)
+                           : problem->conv.groups > 1 ? common_divisor(run, problem->conv.filters)
+                                                      : run;
+    tiling->result_pitch = odd_pitch(by_filter ? pixels : run_filters, tiling->result_width);
+    return choice->slices * (by_filter ? run_filters : pixels) * tiling->result_pitch;
+}
+
+fg_direct_tiling fg_direct_tile(const fg_problem *problem, const fg_target *target,
+                                fg_direct_choice choice)
+{
+    const fg_conv *conv = &problem->conv;
+    const fg_window *window = &conv->window;
+    fg_direct_tiling tiling = {.choice = choice};
+    tiling.threads = fg_round_up(slice_threads(&choice) * choice.slices, target->wave);
+    lay_out_stage(window, &tiling);
+    int64_t results = lay_out_results(problem, &tiling);
+    tiling.shared_bytes = 4 * fg_max(results, tiling.stage_weights + tiling.patch_elements);
+
+    tiling.filter_tiles = fg_divide_up(conv->filters, choice.tile_filters);
+    tiling.row_tiles = fg_divide_up(window->output[1], choice.tile_rows);
+    tiling.column_tiles = fg_divide_up(window->output[2], choice.tile_columns);
+    tiling.tiles = fg_divide_up(conv->batch * window->output[0], choice.images) * conv->groups *
+                   tiling.filter_tiles * tiling.row_tiles * tiling.column_tiles;
+    tiling.channel_blocks = fg_divide_up(conv->channels, choice.channels);
+    tiling.row_blocks = window->kernel[1] / choice.tap_rows;
+    tiling.column_blocks = window->kernel[2] / choice.tap_columns;
+    tiling.stages =
+        window->kernel[0] * tiling.row_blocks * tiling.column_blocks * tiling.channel_blocks;
+    return tiling;
+}
+
+/* ---- Cost ---- */
+
+static int64_t patch_loads(const fg_direct_tiling *tiling)
+{
+    return fg_divide_up(tiling->patch_elements, tiling->threads);
+}
+static int64_t weight_loads(const fg_direct_tiling *tiling)
+{
+    return fg_divide_up(tiling->stage_weights, 4 * tiling->threads);
+}
+static int64_t thread_sums(const fg_direct_choice *choice)
+{
+    return choice->rows * choice->columns * choice->filters;
+}
+static int64_t row_values(const fg_direct_tiling *tiling)
+{
+    return tiling->choice.rows * tiling->reads * tiling->read_width;
+}
+
+static int64_t registers(const fg_problem *problem, const fg_direct_tiling *tiling)
+{
+    const fg_direct_choice *choice = &tiling->choice;
+    return 24 + thread_sums(choice) * (1 + choice->long_sum) + row_values(tiling) +
+           2 * choice->filters + (problem->wide ? 5 : 3) * patch_loads(tiling) +
+           4 * weight_loads(tiling);
+}
+
+/* In the time of one multiply-add. Local memory works beside the arithmetic, at half its rate. */
+static double stage_instructions(const fg_problem *problem, const fg_direct_tiling *tiling)
+{
+    const fg_direct_choice *choice = &tiling->choice;
+    double lines = (double)choice->channels * choice->tap_rows / choice->slices;
+    double weights = choice->tap_columns * choice->filters;
+    double reads =
+        (double)(choice->rows * tiling->reads) + weights / (double)fg_min(choice->filters, 4);
+    double products = (double)(thread_sums(choice) * choice->tap_columns);
+    if (!fg_is_float(problem->slots[FG_SLOT_X].dtype))
+        products *= 2;
+    double arithmetic = products + reads + 4;
+    double local = fmax(2 * ((double)row_values(tiling) + weights), 4 * reads);
+    double loading =
+        10.0 * (double)patch_loads(tiling) +
+        (problem->slots[FG_SLOT_W].constant ? 20.0 : 120.0) * (double)weight_loads(tiling);
+    return lines * (fmax(arithmetic, local) + 0.25 * fmin(arithmetic, local)) + loading + 40;
+}
+
+static double memory_time(const fg_problem *problem, const fg_target *target,
+                          const fg_direct_tiling *tiling)
+{
+    /* A run of fewer than 32 bytes still costs that many. */
+    const fg_operand *x = &problem->slots[FG_SLOT_X];
+    double bytes = (double)fg_dtype_size(x->dtype);
+    double run = x->strides[FG_AXIS_C] == 1                         ? tiling->choice.channels
+                 : x->strides[FG_AXIS_W] * tiling->across.step == 1 ? (double)tiling->across.size
+                                                                    : 2;
+    double patch = (double)(tiling->patch_elements / tiling->patch_pitch * tiling->across.size) *
+                   fmax(bytes, 32 / run);
+    double cached = (double)tiling->tiles * (double)tiling->stages *
+                    (patch + bytes * (double)tiling->stage_weights);
+    return fmax(fg_problem_bytes(problem) / 0.8, cached / 2) / target->bytes_rate;
+}
+
+double fg_direct_cost(const fg_problem *problem, const fg_target *target,
+                      const fg_direct_tiling *tiling)
+{
+    const double latency = 0.4; /* of a read from global memory */
+    const fg_direct_choice *choice = &tiling->choice;
+    double stages = (double)tiling->stages, sums = (double)thread_sums(choice);
+    double aims = stages / (double)tiling->channel_blocks;
+    double instructions =
+        stages * stage_instructions(problem, tiling) + 30 * aims * (double)patch_loads(tiling) +
+        sums * (6 + (10 + 60 / (double)tiling->result_width) / choice->slices) + 100;
+
+    int64_t turns = fg_divide_up(tiling->tiles, target->units);
+    int64_t resident =
+        fg_min(target->unit_registers / (registers(problem, tiling) * tiling->threads),
+               target->shared_bytes / tiling->shared_bytes);
+    resident = fg_max(1, fg_min(fg_min(resident, 16), turns));
+    /* A unit runs four waves at once, and needs more than that to cover their stalls. */
+    double waves = (double)(resident * tiling->threads) / target->wave;
+    double instruction_time = 2.0 * target->wave * target->units / target->vector_rate;
+    double busy = instructions * instruction_time * (fmax(waves, 4) + 2);
+    double waiting = latency * (stages + 2);
+    double work =
+        (double)turns / (double)resident * (fmax(busy, waiting) + 0.25 * fmin(busy, waiting));
+    double memory = memory_time(problem, target, tiling);
+    return target->launch_us + fmax(work, memory) + 0.25 * fmin(work, memory);
+}
+
+/* ---- Search ---- */
+
+typedef struct search {
+    const fg_problem *problem;
+    const fg_target *target;
+    fg_direct_choice *best;
+    double costs[FG_MAX_CONFIGS];
+    int count, room;
+} search;
+
+static void offer(search *state, const fg_direct_tiling *tiling)
+{
+    double cost = fg_direct_cost(state->problem, state->target, tiling);
+    int place = state->count;
+    while (place > 0 && cost < state->costs[place - 1])
+        place--;
+    if (place == state->room || (place > 0 && cost == state->costs[place - 1]))
+        return;
+    state->count += state->count < state->room;
+    for (int i = state->count - 1; i > place; i--) {
+        state->best[i] = state->best[i - 1];
+        state->costs[i] = state->costs[i - 1];
+    }
+    state->best[place] = tiling->choice;
+    state->costs[place] = cost;
+}
+
+static bool fits(const search *state, const fg_direct_tiling *tiling)
+{
+    return tiling->shared_bytes <= MOST_SHARED_BYTES && row_values(tiling) <= MOST_ROW_VALUES &&
+           patch_loads(tiling) <= MOST_PATCH_LOADS && weight_loads(tiling) <= MOST_WEIGHT_LOADS &&
+           registers(state->problem, tiling) <= MOST_REGISTERS;
+}
+
+/* The size of the fewest equal pieces of at most `most` that cover `whole`. */
+static int32_t even_piece(int64_t whole, int64_t most)
+{
+    return (int32_t)fg_divide_up(whole, fg_divide_up(whole, most));
+}
+
+/* Offers the choice with as many channels in a stage as fit. False if none do. */
+static bool offer_fullest_stage(search *state, fg_direct_choice choice)
+{
+    const fg_conv *conv = &state->problem->conv;
+    double terms = (double)conv->channels * (double)fg_product(conv->window.kernel, FG_SPATIAL);
+    choice.long_sum = terms / choice.slices > LONGEST_PLAIN_SUM;
+    /* Slices take equal numbers of lines. */
+    int64_t unit = choice.slices / common_divisor(choice.slices, choice.tap_rows);
+    int64_t units = fg_divide_up(conv->channels, unit);
+    if (unit >= 2 * conv->channels)
+        return true;
+    int64_t weights = unit * choice.tap_rows * choice.tap_columns * choice.tile_filters;
+    int64_t most =
+        fg_min(fg_min(units, fg_max(64 / unit, 1)), 4 * MOST_WEIGHT_LOADS * MOST_THREADS / weights);
+    for (; most > 0; most /= 2) {
+        choice.channels = (int32_t)unit * even_piece(units, most);
+        fg_direct_tiling tiling = fg_direct_tile(state->problem, state->target, choice);
+        if (fits(state, &tiling)) {
+            offer(state, &tiling);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A stage's taps divide the filter's, since a made-up tap of zero would let a NaN spread. */
+static int32_t tap_block(int64_t taps)
+{
+    int32_t block = MOST_TAPS;
+    while (taps % block)
+        block--;
+    return block;
+}
+
+static void search_stages(search *state, fg_direct_choice choice)
+{
+    const int64_t *kernel = state->problem->conv.window.kernel;
+    int64_t threads = slice_threads(&choice);
+    for (choice.slices = 1; threads * choice.slices <= MOST_THREADS; choice.slices *= 2) {
+        bool more_will_be_tried = threads * choice.slices * 4 <= MOST_THREADS;
+        if (more_will_be_tried && choice.slices * 2 < state->problem->conv.channels)
+            continue;
+        choice.tap_rows = tap_block(kernel[1]);
+        choice.tap_columns = tap_block(kernel[2]);
+        if (offer_fullest_stage(state, choice))
+            continue;
+        choice.tap_rows = 1;
+        if (offer_fullest_stage(state, choice))
+            continue;
+        choice.tap_columns = 1;
+        offer_fullest_stage(state, choice);
+    }
+}
+
+static void search_filters(search *state, fg_direct_choice choice)
+{
+    int64_t filters = state->problem->conv.filters;
+    for (int64_t most = 1;
+         most <= 16 && most * choice.filters < 2 * fg_max(filters, choice.filters); most *= 2) {
+        choice.tile_filters =
+            choice.filters * even_piece(fg_divide_up(filters, choice.filters), most);
+        search_stages(state, choice);
+    }
+}
+
+static void search_pixels(search *state, fg_direct_choice choice)
+{
+    const fg_conv *conv = &state->problem->conv;
+    int64_t images = conv->batch * conv->window.output[0], height = conv->window.output[1];
+    int64_t strips = fg_divide_up(conv->window.output[2], choice.columns);
+    /* Rows under 64 bytes read badly, so tiles are that wide where the image is. */
+    for (int64_t across = fg_min(strips, 2); across < 2 * strips && across <= 32; across *= 2) {
+        choice.tile_columns = choice.columns * even_piece(strips, across);
+        for (int64_t rows = choice.rows; rows * across <= 64 * choice.rows; rows *= 2) {
+            choice.tile_rows = even_piece(height, rows);
+            choice.images = (int32_t)fg_min(fg_max(rows / height, 1), images);
+            search_filters(state, choice);
+            if (rows >= height * images)
+                break;
+        }
+    }
+}
+
+int fg_direct_search(const fg_problem *problem, const fg_target *target, fg_direct_choice *choices,
+                     int room)
+{
+    search state = {problem, target, choices, .room = room};
+    const fg_conv *conv = &problem->conv;
+    int64_t width = conv->window.output[2];
+    int64_t rows = conv->batch * conv->window.output[0] * conv->window.output[1];
+    int32_t most_filters = conv->filters > 4 ? 8 : conv->filters > 2 ? 4 : (int32_t)conv->filters;
+    for (int64_t pixels = 8; pixels >= 4; pixels /= 2) {
+        fg_direct_choice choice = {.columns =
+                                       width >= 32 ? (int32_t)pixels : even_piece(width, pixels)};
+        choice.rows = (int32_t)fg_min(pixels / choice.columns, rows);
+        for (choice.filters = most_filters; choice.filters >= fg_min(most_filters, 4);
+             choice.filters /= 2)
+            search_pixels(&state, choice);
+    }
+    /* One sum for each thread fits whatever the problem. */
+    if (!state.count)
+        search_pixels(&state, (fg_direct_choice){.rows = 1, .columns = 1, .filters = 1});
+    return state.count;
+}
