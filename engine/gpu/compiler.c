@@ -14,14 +14,12 @@
 enum { MOST_ARCHITECTURES = 256, OPTION_COUNT = 3 };
 
 typedef struct compiler {
-    const char *name, *prefix;
-    const char *code_word; /* as in hiprtcGetCode */
+    const char *name;
     const char *architecture_option, *option;
     fg_once loading;
 
     FG_COMPILER_FUNCTIONS(FG_FUNCTION_MEMBER)
-    unsigned (*GetCodeSize)(fg_program *, size_t *);
-    unsigned (*GetCode)(fg_program *, char *);
+    FG_CODE_FUNCTIONS(FG_FUNCTION_MEMBER, Code)
     char file[NAME_MAX + 1];
     fg_hash identity;
     int generations[MOST_ARCHITECTURES]; /* those it compiles, as in fg_target */
@@ -30,27 +28,19 @@ typedef struct compiler {
 
 static fg_status load_hiprtc(void), load_nvrtc(void);
 
-static compiler hiprtc = {"hipRTC",         "hiprtc", "Code",
-                          "--offload-arch", "-O3",    {.work = load_hiprtc}};
-static compiler nvrtc = {"NVRTC",
-                         "nvrtc",
-                         "CUBIN",
-                         "--gpu-architecture",
-                         "--device-as-default-execution-space",
-                         {.work = load_nvrtc}};
+static compiler hiprtc = {.name = "hipRTC",
+                          .architecture_option = "--offload-arch",
+                          .option = "-O3",
+                          .loading = {.work = load_hiprtc}};
+static compiler nvrtc = {.name = "NVRTC",
+                         .architecture_option = "--gpu-architecture",
+                         .option = "--device-as-default-execution-space",
+                         .loading = {.work = load_nvrtc}};
 
 static struct {
     FG_COMGR_FUNCTIONS(FG_FUNCTION_MEMBER)
     FG_NVRTC_FUNCTIONS(FG_FUNCTION_MEMBER)
 } api;
-
-static fg_status find(const compiler *self, void *library, const char *format, void *function)
-{
-    char name[64];
-    int length = snprintf(name, sizeof name, "%s", self->prefix);
-    snprintf(name + length, sizeof name - (size_t)length, format, self->code_word);
-    return fg_library_find(library, name, function);
-}
 
 /* hiprtcVersion gives the same answer in every release, so the library's file stands in for it:
  * its real name holds the full version. */
@@ -72,18 +62,13 @@ static void identify(compiler *self)
     self->identity = hash;
 }
 
-static fg_status load(compiler *self, const fg_installation *installation, const char *const *names,
-                      void **library)
+static fg_status open_compiler(const compiler *self, const fg_installation *installation,
+                               const char *const *names, void **library)
 {
-    if (fg_library_open(installation, names, library) != FG_OK)
-        return fg_fail(FG_ERROR_UNAVAILABLE, "the %s compiler is missing: %s", self->name,
-                       fg_last_error());
-#define FIND(result, name, parameters) FG_TRY(find(self, *library, #name, &self->name));
-    FG_COMPILER_FUNCTIONS(FIND)
-    FG_TRY(find(self, *library, "Get%sSize", &self->GetCodeSize));
-    FG_TRY(find(self, *library, "Get%s", &self->GetCode));
-    identify(self);
-    return FG_OK;
+    if (fg_library_open(installation, names, library) == FG_OK)
+        return FG_OK;
+    return fg_fail(FG_ERROR_UNAVAILABLE, "the %s compiler is missing: %s", self->name,
+                   fg_last_error());
 }
 
 /* hipRTC kills the process on a target that comgr, its back end, does not know. */
@@ -110,10 +95,15 @@ static fg_status load_hiprtc(void)
 {
     /* Early releases of ROCm 5 keep hipRTC inside the runtime. */
     void *library;
-    FG_TRY(load(&hiprtc, &fg_rocm_installation,
-                FG_NAMES("libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so.5", "libhiprtc.so",
-                         "libamdhip64.so.5"),
-                &library));
+    FG_TRY(open_compiler(&hiprtc, &fg_rocm_installation,
+                         FG_NAMES("libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so.5",
+                                  "libhiprtc.so", "libamdhip64.so.5"),
+                         &library));
+#define FIND_IN_HIPRTC(result, name, parameters) \
+    FG_TRY(fg_library_find(library, "hiprtc" #name, &hiprtc.name));
+    FG_COMPILER_FUNCTIONS(FIND_IN_HIPRTC)
+    FG_CODE_FUNCTIONS(FIND_IN_HIPRTC, Code)
+    identify(&hiprtc);
     /* Unless hipRTC is linked to comgr, it loads the one installed with it. */
     if (!dlsym(library, "amd_comgr_get_isa_count"))
         FG_TRY(fg_library_open_beside(
@@ -125,14 +115,32 @@ static fg_status load_hiprtc(void)
 static fg_status load_nvrtc(void)
 {
     void *library;
-    FG_TRY(load(&nvrtc, &fg_cuda_installation,
-                FG_NAMES("libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"), &library));
+    FG_TRY(open_compiler(&nvrtc, &fg_cuda_installation,
+                         FG_NAMES("libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"), &library));
+#define FIND_IN_NVRTC(result, name, parameters) \
+    FG_TRY(fg_library_find(library, "nvrtc" #name, &nvrtc.name));
+    FG_COMPILER_FUNCTIONS(FIND_IN_NVRTC)
     FG_NVRTC_FUNCTIONS(FG_FUNCTION_FIND)
+    FG_TRY(fg_library_find(library, "nvrtcGetCUBINSize", &nvrtc.GetCodeSize));
+    FG_TRY(fg_library_find(library, "nvrtcGetCUBIN", &nvrtc.GetCode));
+    identify(&nvrtc);
     if (api.nvrtcGetNumSupportedArchs(&nvrtc.generation_count) ||
         nvrtc.generation_count > MOST_ARCHITECTURES ||
         api.nvrtcGetSupportedArchs(nvrtc.generations))
         return fg_fail(FG_ERROR_UNAVAILABLE, "NVRTC does not list its architectures");
     return FG_OK;
+}
+
+/* A mode that the architecture lacks kills hipRTC too, and only comgr knows an unlisted one's. */
+static bool has_modes(const fg_target *target)
+{
+    char isa[80];
+    fg_comgr_node description;
+    snprintf(isa, sizeof isa, "amdgcn-amd-amdhsa--%s", target->name);
+    if (api.amd_comgr_get_isa_metadata(isa, &description))
+        return false;
+    api.amd_comgr_destroy_metadata(description);
+    return true;
 }
 
 /* A compiler that knows the target, and its options for it. */
@@ -151,7 +159,7 @@ static fg_status prepare(const fg_target *target, invocation *call)
     bool known = false;
     for (int i = 0; i < tool->generation_count; i++)
         known |= tool->generations[i] == target->generation;
-    if (!known)
+    if (!known || (tool == &hiprtc && !target->listed && !has_modes(target)))
         return fg_fail(FG_ERROR_UNAVAILABLE, "the installed %s (%s) cannot compile for %s",
                        tool->name, tool->file, target->name);
     call->tool = tool;

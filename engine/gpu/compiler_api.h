@@ -14,16 +14,25 @@
     X(unsigned, GetProgramLogSize, (fg_program *, size_t *))                    \
     X(unsigned, GetProgramLog, (fg_program *, char *))
 
-/* The vendors' headers differ in these two, so the test that reads them gives its own. */
+#define FG_CODE_FUNCTIONS(X, word)                         \
+    X(unsigned, Get##word##Size, (fg_program *, size_t *)) \
+    X(unsigned, Get##word, (fg_program *, char *))
+
+/* The test that reads the vendors' headers takes these from them. */
 #ifndef FG_VENDOR_COMPILER_TYPES
 typedef struct fg_program fg_program;
 typedef const char *const *fg_strings;
+typedef struct fg_comgr_node {
+    uint64_t handle;
+} fg_comgr_node;
 #endif
 
-#define FG_COMGR_FUNCTIONS(X)                            \
-    X(void, amd_comgr_get_version, (size_t *, size_t *)) \
-    X(unsigned, amd_comgr_get_isa_count, (size_t *))     \
-    X(unsigned, amd_comgr_get_isa_name, (size_t, const char **))
+#define FG_COMGR_FUNCTIONS(X)                                                \
+    X(void, amd_comgr_get_version, (size_t *, size_t *))                     \
+    X(unsigned, amd_comgr_get_isa_count, (size_t *))                         \
+    X(unsigned, amd_comgr_get_isa_name, (size_t, const char **))             \
+    X(unsigned, amd_comgr_get_isa_metadata, (const char *, fg_comgr_node *)) \
+    X(unsigned, amd_comgr_destroy_metadata, (fg_comgr_node))
 
 #define FG_NVRTC_FUNCTIONS(X)                       \
     X(unsigned, nvrtcGetNumSupportedArchs, (int *)) \

@@ -1,4 +1,5 @@
 /* Stands in for libhiprtc with its comgr, and for libnvrtc: the same library under both names. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/integer.h"
@@ -12,8 +13,7 @@
 FG_COMPILER_FUNCTIONS(DECLARE_BOTH)
 FG_COMGR_FUNCTIONS(DECLARE)
 FG_NVRTC_FUNCTIONS(DECLARE)
-unsigned hiprtcGetCodeSize(fg_program *program, size_t *bytes);
-unsigned hiprtcGetCode(fg_program *program, char *code);
+FG_CODE_FUNCTIONS(DECLARE_BOTH, Code)
 __attribute__((alias("hiprtcGetCodeSize"))) unsigned nvrtcGetCUBINSize(fg_program *, size_t *);
 __attribute__((alias("hiprtcGetCode"))) unsigned nvrtcGetCUBIN(fg_program *, char *);
 
@@ -77,6 +77,19 @@ unsigned amd_comgr_get_isa_name(size_t index, const char **name)
 {
     *name = isas[index];
     return SUCCESS;
+}
+
+/* Of the targets above, those from gfx1030 on have no modes. */
+unsigned amd_comgr_get_isa_metadata(const char *isa, fg_comgr_node *description)
+{
+    description->handle = 1;
+    return strtol(isa + strlen(ISA "gfx"), NULL, 16) >= 0x1030 && strchr(isa, ':') ? INVALID_VALUE
+                                                                                   : SUCCESS;
+}
+
+unsigned amd_comgr_destroy_metadata(fg_comgr_node description)
+{
+    return description.handle ? SUCCESS : INVALID_HANDLE;
 }
 
 unsigned nvrtcGetNumSupportedArchs(int *count)
