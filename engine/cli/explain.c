@@ -47,7 +47,7 @@ static void print_step(const fg_step_info *step, size_t index)
 }
 
 /* Adds the step to the group for this solver and this reason, whatever the reason's numbers are.
- * `groups` maps solvers to patterns, and those to the first such reason followed by the steps. */
+ * `groups` maps solvers to patterns, and those to the first such reason and the steps. */
 static void gather(json_t *groups, const char *solver, const char *reason, size_t step)
 {
     char *pattern = fg_cli_format("%s", reason), *end = pattern;
@@ -59,24 +59,26 @@ static void gather(json_t *groups, const char *solver, const char *reason, size_
         fg_cli_set(groups, solver, json_object());
     json_t *patterns = json_object_get(groups, solver);
     if (!json_object_get(patterns, pattern))
-        fg_cli_set(patterns, pattern, json_pack("[o]", fg_cli_string(reason)));
-    fg_cli_append(json_object_get(patterns, pattern), json_integer((json_int_t)step));
+        fg_cli_set(patterns, pattern,
+                   json_pack("{s:o, s:[]}", "reason", fg_cli_string(reason), "steps"));
+    fg_cli_append(json_object_get(json_object_get(patterns, pattern), "steps"),
+                  json_integer((json_int_t)step));
     free(pattern);
 }
 
-static long long step_at(const json_t *group, size_t position)
+static long long step_at(const json_t *steps, size_t position)
 {
-    return json_integer_value(json_array_get(group, position));
+    return json_integer_value(json_array_get(steps, position));
 }
 
 /* "0, 2-5, 9 and 12 more" */
-static void print_ranges(FILE *rows, const json_t *group)
+static void print_ranges(FILE *rows, const json_t *steps)
 {
-    size_t at = 1, end = json_array_size(group);
+    size_t at = 0, end = json_array_size(steps);
     for (int range = 0; at < end && range < RANGES_SHOWN; range++) {
-        long long first = step_at(group, at), last = first;
-        while (++at < end && step_at(group, at) <= last + 1)
-            last = step_at(group, at);
+        long long first = step_at(steps, at), last = first;
+        while (++at < end && step_at(steps, at) <= last + 1)
+            last = step_at(steps, at);
         fprintf(rows, "%s%lld", range ? ", " : "", first);
         if (last > first)
             fprintf(rows, "-%lld", last);
@@ -85,10 +87,35 @@ static void print_ranges(FILE *rows, const json_t *group)
         fprintf(rows, " and %zu more", end - at);
 }
 
+/* Whether two solvers have the same kinds of reason for the same steps, as a family's often do. */
+static bool are_alike(json_t *patterns, const json_t *others)
+{
+    const char *pattern;
+    json_t *group;
+    json_object_foreach(patterns, pattern,
+                        group) if (!json_equal(json_object_get(group, "steps"),
+                                               json_object_get(json_object_get(others, pattern),
+                                                               "steps"))) return false;
+    return json_object_size(patterns) == json_object_size(others);
+}
+
+static void print_reasons(FILE *rows, const char *solver, json_t *patterns)
+{
+    const char *pattern;
+    json_t *group;
+    json_object_foreach(patterns, pattern, group)
+    {
+        fprintf(rows, "%s\t", solver);
+        print_ranges(rows, json_object_get(group, "steps"));
+        fprintf(rows, "\t%s\n", json_string_value(json_object_get(group, "reason")));
+        solver = "";
+    }
+}
+
 static void print_groups(json_t *groups, const char *headings)
 {
-    const char *solver, *pattern;
-    json_t *patterns, *group;
+    const char *solver;
+    json_t *patterns, *previous = NULL;
     if (!json_object_size(groups))
         return;
     putchar('\n');
@@ -96,14 +123,11 @@ static void print_groups(json_t *groups, const char *headings)
     fg_cli_table_start(&table, headings);
     json_object_foreach(groups, solver, patterns)
     {
-        const char *label = solver;
-        json_object_foreach(patterns, pattern, group)
-        {
-            fprintf(table.rows, "%s\t", label);
-            print_ranges(table.rows, group);
-            fprintf(table.rows, "\t%s\n", json_string_value(json_array_get(group, 0)));
-            label = "";
-        }
+        if (are_alike(patterns, previous))
+            fprintf(table.rows, "%s\tlikewise\n", solver);
+        else
+            print_reasons(table.rows, solver, patterns);
+        previous = patterns;
     }
     fg_cli_table_finish(&table, "lll");
 }

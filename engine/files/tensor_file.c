@@ -160,7 +160,7 @@ const fg_stored_tensor *fg_tensor_file_find(const fg_tensor_file *file, const ch
 
 static fg_status no_such_tensor(const fg_tensor_file *file, const char *name)
 {
-    if (!file->count || !*file->tensors[0].name)
+    if (!file->tensors || !*file->tensors[0].name)
         return fg_fail(FG_ERROR_DATA, "%s: has no tensor '%s', nor any other with a name",
                        file->path, name);
     const char **names = fg_allocate_zeroed(file->host, (size_t)file->count + 1, sizeof *names);

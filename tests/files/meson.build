@@ -1,0 +1,7 @@
+scratch_dep = declare_dependency(dependencies: [internal_dep, cmocka],
+  link_with: static_library('scratch', 'scratch.c', dependencies: [internal_dep, cmocka],
+    c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root())))
+
+foreach name : ['graph_file', 'tensor_file']
+  test(name, executable('test_' + name, name + '.c', dependencies: scratch_dep), suite: 'files')
+endforeach

@@ -3,6 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+const fg_plan_options fuzz_places[FUZZ_PLACE_COUNT] = {
+    {.size = sizeof(fg_plan_options), .device = "cpu", .verification = FG_VERIFY_OFF},
+    {.size = sizeof(fg_plan_options), .target = "gfx908"},
+    {.size = sizeof(fg_plan_options), .target = "sm_90"}};
+
 static void *allocate(void *user, size_t bytes, size_t alignment)
 {
     (void)user;

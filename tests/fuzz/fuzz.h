@@ -9,3 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 fg_context *fuzz_context(void);
 /* Ends the process unless a failure has a message and is one that bad input may cause. */
 bool fuzz_succeeded(fg_status status);
+
+/* The CPU, and targets for which planning compiles and runs nothing. */
+enum { FUZZ_PLACE_COUNT = 3 };
+extern const fg_plan_options fuzz_places[FUZZ_PLACE_COUNT];
