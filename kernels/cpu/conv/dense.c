@@ -218,7 +218,7 @@ static void multiply_strip(const work_item *item, const sum_chunk *chunk, const 
         if (call.finish)
             finish = describe_finish(item, strip, column);
         int64_t ahead = next_place(item, chunk, filter) * FG_WORD_BYTES;
-        fg_fetch_ahead(&call, (uintptr_t)dense->weights + (uintptr_t)ahead,
+        fg_fetch_ahead(&call, FG_LANES, (uintptr_t)dense->weights + (uintptr_t)ahead,
                        (int)chunk->depth * PANEL * FG_WORD_BYTES, depth);
         FG_NAME(fg_multiply)(&call);
     }

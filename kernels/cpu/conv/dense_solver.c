@@ -161,8 +161,7 @@ static int useful_splits(const fg_task *task)
 static int dense_configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
 {
     /* Pixels in a block and words in a chunk. The cost model takes the first; tuning tries all. */
-    static const int blockings[][2] = {{96, 256},  {96, 512},  {48, 256},
-                                       {48, 1024}, {24, 1024}, {96, 128}};
+    static const int blockings[][2] = {{96, 1024}, {48, 1024}, {96, 256}, {24, 1024}};
     const fg_problem *problem = task->problem;
     bool adjacent =
         problem->conv.channels == 1 || problem->slots[FG_SLOT_X].strides[FG_AXIS_C] == 1;

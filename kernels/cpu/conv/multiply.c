@@ -3,7 +3,11 @@
 #include "kernels/cpu/conv/unroll.h"
 #include "kernels/cpu/simd.h"
 
-enum { MOST_VECTORS = FG_PANEL_WIDTH(FG_LANES) / FG_LANES };
+enum {
+    MOST_VECTORS = FG_PANEL_WIDTH(FG_LANES) / FG_LANES,
+    UNROLLED = FG_UNROLLED_LINES(FG_LANES),
+    UNROLLED_ROWS = 4
+};
 
 /* Words of every kind travel in float vectors, as bits. */
 typedef fg_floats register_tile[FG_TILE_ROWS][MOST_VECTORS];
@@ -24,38 +28,43 @@ FG_INLINE fg_floats add(fg_word word, fg_floats a, fg_floats b)
     return is_integer(word) ? (fg_floats)((fg_bits)a + (fg_bits)b) : a + b;
 }
 
-/* Products of widened bytes are added in 32 bits, so nothing saturates. */
-FG_INLINE fg_floats multiply_add_pairs(fg_floats a, fg_floats b, fg_floats sum)
+/* Products of widened bytes are added in 32 bits, so nothing saturates. On x86 this is assembly for
+ * two reasons: given intrinsics, GCC moves sums from register to register and spills some, and it
+ * must use VNNI and BF16 nowhere else. */
+FG_INLINE fg_floats multiply_add(fg_word word, fg_floats a, fg_floats b, fg_floats sum)
 {
 #if FG_LANES > 4
-    /* With intrinsics, GCC keeps each sum both as integers and as floats, and spills. */
     fg_floats products;
-    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-            : "+v"(sum), "=&v"(products)
-            : "v"(a), "v"(b));
+    if (word == FG_WORD_F32)
+        __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    else if (word == FG_WORD_BYTE_QUAD)
+        __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    else if (word == FG_WORD_BF16_PAIR)
+        __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    else
+        __asm__ volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+                         : "+v"(sum), "=&v"(products)
+                         : "v"(a), "v"(b));
     return sum;
 #else
-    fg_ints a_low = (fg_ints)((fg_bits)a << 16) >> 16;
-    fg_ints b_low = (fg_ints)((fg_bits)b << 16) >> 16;
-    fg_ints products = a_low * b_low + ((fg_ints)a >> 16) * ((fg_ints)b >> 16);
-    return add(FG_WORD_I16_PAIR, sum, (fg_floats)products);
+    if (word == FG_WORD_F32)
+        return fg_fma(a, b, sum);
+    fg_ints a_low = (fg_ints)((fg_bits)a << 16) >> 16, b_low = (fg_ints)((fg_bits)b << 16) >> 16;
+    return add(word, sum, (fg_floats)(a_low * b_low + ((fg_ints)a >> 16) * ((fg_ints)b >> 16)));
 #endif
 }
 
-FG_INLINE fg_floats multiply_add(fg_word word, fg_floats a, fg_floats b, fg_floats sum)
+FG_INLINE void multiply_line(fg_word word, int rows, int vectors, const char *const *a,
+                             int64_t offset, const float *b, register_tile tile)
 {
-#if FG_LANES == 16
-    /* Written as assembly so that the compiler may use these extensions nowhere else. */
-    if (word == FG_WORD_BYTE_QUAD) {
-        __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-        return sum;
+    fg_floats line[MOST_VECTORS];
+    FG_EACH (vector, vectors)
+        line[vector] = fg_load(b + vector * FG_LANES);
+    FG_EACH (row, rows) {
+        fg_floats value = broadcast(word, a[row] + offset);
+        FG_EACH (vector, vectors)
+            tile[row][vector] = multiply_add(word, value, line[vector], tile[row][vector]);
     }
-    if (word == FG_WORD_BF16_PAIR) {
-        __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-        return sum;
-    }
-#endif
-    return word == FG_WORD_F32 ? fg_fma(a, b, sum) : multiply_add_pairs(a, b, sum);
 }
 
 FG_INLINE void accumulate(const fg_product_call *call, fg_word word, int rows, int vectors,
@@ -66,26 +75,29 @@ FG_INLINE void accumulate(const fg_product_call *call, fg_word word, int rows, i
         a[row] = call->a + call->rows[first + row];
         FG_OPAQUE(a[row]);
     }
-    int64_t step = call->step, ahead_step = call->ahead_step;
+    int64_t step = call->step, ahead_step = call->ahead_step, width = vectors * FG_LANES;
     for (const fg_run *run = call->runs; run < call->runs + call->run_count; run++) {
-        const float *b = call->panel + (int64_t)run->first * vectors * FG_LANES;
-        const float *end = b + (int64_t)run->length * vectors * FG_LANES;
+        const float *b = call->panel + run->first * width, *end = b + run->length * width;
         int64_t offset = run->offset;
-        do {
-            fg_floats line[MOST_VECTORS];
-            FG_EACH (vector, vectors)
-                line[vector] = fg_load(b + vector * FG_LANES);
-            FG_EACH (row, rows) {
-                fg_floats value = broadcast(word, a[row] + offset);
-                FG_EACH (vector, vectors)
-                    tile[row][vector] = multiply_add(word, value, line[vector], tile[row][vector]);
+        /* The loop's own instructions cost 15% where two threads share a core's front end. */
+        if (rows >= UNROLLED_ROWS && step == FG_WORD_BYTES) {
+            const float *last = b + (run->length & -UNROLLED) * width;
+            for (; b != last; b += UNROLLED * width) {
+                FG_EACH (i, UNROLLED)
+                    multiply_line(word, rows, vectors, a, offset + i * FG_WORD_BYTES, b + i * width,
+                                  tile);
+                __builtin_prefetch((const void *)*ahead, 0, 2);
+                *ahead += (uintptr_t)ahead_step;
+                offset += UNROLLED * FG_WORD_BYTES;
+                FG_OPAQUE(offset);
+                FG_OPAQUE(b);
             }
-            __builtin_prefetch((const void *)*ahead, 0, 2);
-            *ahead += (uintptr_t)ahead_step;
+        }
+        for (; b != end; b += width) {
+            multiply_line(word, rows, vectors, a, offset, b, tile);
             offset += step;
             FG_OPAQUE(offset);
-            b += vectors * FG_LANES;
-        } while (b != end);
+        }
     }
 }
 
@@ -121,6 +133,7 @@ FG_INLINE uintptr_t multiply_tiles(const fg_product_call *call, fg_word word, in
 {
     for (; count > 0; count--, first += rows) {
         register_tile tile;
+        FG_OPAQUE(first);
         FG_EACH (row, rows)
             FG_EACH (vector, vectors)
                 tile[row][vector] = (fg_floats){0};
@@ -157,10 +170,10 @@ typedef uintptr_t tile_loop(const fg_product_call *call, int64_t first, int64_t 
 #define LIST(word, vectors, rows) \
     [FG_WORD_##word][vectors - 1][rows - 1] = word##_##rows##x##vectors,
 
-#define HEIGHTS(DO, word, vectors)                                                      \
-    DO(word, vectors, 1)                                                                \
-    DO(word, vectors, 2) DO(word, vectors, 3) DO(word, vectors, 4) DO(word, vectors, 5) \
-        DO(word, vectors, 6)
+#define HEIGHTS(DO, word, vectors) \
+    DO(word, vectors, 1)           \
+    DO(word, vectors, 2)           \
+    DO(word, vectors, 3) DO(word, vectors, 4) DO(word, vectors, 5) DO(word, vectors, 6)
 #if FG_LANES == 16
 #define SHAPES(DO, word) \
     HEIGHTS(DO, word, 1) HEIGHTS(DO, word, 2) HEIGHTS(DO, word, 3) HEIGHTS(DO, word, 4)

@@ -66,19 +66,23 @@ typedef struct fg_product_call {
     int64_t pitch;
     bool add;
     const fg_finish *finish;
-    /* A hint: the call draws memory into cache from `ahead` on, by `ahead_step` bytes for each line
-     * of B that a tile uses. The addresses need not be valid. */
+    /* A hint: the call draws memory into cache from `ahead` on, by `ahead_step` bytes in each turn
+     * of a tile's loop. The addresses need not be valid. */
     uintptr_t ahead;
     int64_t ahead_step;
 } fg_product_call;
 
+#define FG_UNROLLED_LINES(lanes) ((lanes) == 8 ? 4 : 1) /* of B, in a turn */
+
 /* Spreads the fetching of `bytes` over a call whose runs have `depth` words in all. */
-static inline void fg_fetch_ahead(fg_product_call *call, uintptr_t from, int bytes, int depth)
+static inline void fg_fetch_ahead(fg_product_call *call, int lanes, uintptr_t from, int bytes,
+                                  int depth)
 {
     enum { CACHE_LINE = 64 };
-    int steps = (int)fg_divide_up(call->row_count, FG_TILE_ROWS) * depth;
+    int turns =
+        (int)fg_divide_up(call->row_count, FG_TILE_ROWS) * (depth / FG_UNROLLED_LINES(lanes));
     call->ahead = from;
-    call->ahead_step = steps ? fg_min(CACHE_LINE, (bytes + steps - 1) / steps) : 0;
+    call->ahead_step = turns ? fg_min(CACHE_LINE, (bytes + turns - 1) / turns) : 0;
 }
 
 typedef void fg_cpu_multiply(const fg_product_call *call);

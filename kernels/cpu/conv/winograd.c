@@ -42,7 +42,8 @@ static void multiply_point(const fg_cpu_winograd *winograd, const fg_winograd_pa
             place += run.length * call.columns;
             if (line + chunk >= shape->depth && column + PANEL >= part->filters)
                 place = panel_place(shape, part->group, point + 1, part->first_filter);
-            fg_fetch_ahead(&call, (uintptr_t)winograd->weights + (uintptr_t)place * FG_WORD_BYTES,
+            fg_fetch_ahead(&call, FG_LANES,
+                           (uintptr_t)winograd->weights + (uintptr_t)place * FG_WORD_BYTES,
                            (int)chunk * PANEL * FG_WORD_BYTES, run.length);
             FG_NAME(fg_multiply)(&call);
         }
