@@ -1,0 +1,28 @@
+"""fusegraph: a fused-graph execution engine for convolutional networks and scans."""
+
+from ._context import Context, Device, devices, version
+from ._execution import Comparison, Execution
+from ._graph import Graph, Node
+from ._native import Error, Status
+from ._plan import Plan, PlanOptions, Step, Trial, tune
+from ._tensors import Tensor, save_tensors
+
+__all__ = [
+    "Comparison",
+    "Context",
+    "Device",
+    "Error",
+    "Execution",
+    "Graph",
+    "Node",
+    "Plan",
+    "PlanOptions",
+    "Status",
+    "Step",
+    "Tensor",
+    "Trial",
+    "devices",
+    "save_tensors",
+    "tune",
+    "version",
+]

@@ -1,0 +1,213 @@
+"""Graphs: built by calls, or read from YAML."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from ctypes import byref
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._context import Context, context_handle
+from ._native import Error, Handle, PathLike, choose, decode, encode, entries, fg, sized
+from ._tensors import DTYPES, LAYOUTS, Array, Tensor, View, host_memory, to_struct, view
+
+Attribute = str | float | Sequence[float]
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    op: str
+    operands: tuple[str, ...]
+    results: tuple[str, ...]
+
+
+def tensors_of(query: Any, graph: object) -> dict[str, Tensor]:
+    tensors = map(Tensor._from_struct, entries(query, graph))
+    return {tensor.name: tensor for tensor in tensors}
+
+
+def _attribute(name: str, value: Attribute) -> Any:
+    if isinstance(value, str):
+        return _native.Attribute(encode(name), encode(value))
+    numbers = tuple(map(float, np.ravel(value)))
+    if len(numbers) > _native.MAX_RANK:
+        raise Error(f"{name} has {len(numbers)} numbers; the limit is {_native.MAX_RANK}")
+    return _native.Attribute(encode(name), None, len(numbers), numbers)
+
+
+def _load_options(
+    dims: Mapping[str, int] | None, weights: PathLike | None, dtype: str, allow_missing_data: bool
+) -> Any:
+    sizes = [_native.Dimension(encode(name), size) for name, size in (dims or {}).items()]
+    return sized(
+        _native.LoadOptions,
+        dims=(_native.Dimension * (len(sizes) + 1))(*sizes),
+        weights=encode(weights),
+        float_type=choose("dtype", dtype, DTYPES),
+        allow_missing_data=allow_missing_data,
+    )
+
+
+class Graph:
+    """Inputs, constants and nodes. Values are known by name.
+
+    The first query or plan checks the graph and freezes it.
+    """
+
+    def __init__(self, name: str = "", *, context: Context | None = None) -> None:
+        self._open(fg.graph_create, context, encode(name))
+
+    def _open(self, create: Any, context: Context | None, *arguments: Any) -> Graph:
+        self._handle = Handle(fg.graph_destroy, create, context_handle(context), *arguments)
+        self._unnamed = 0
+        return self
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        dims: Mapping[str, int] | None = None,
+        weights: PathLike | None = None,
+        dtype: str = "f32",
+        allow_missing_data: bool = False,
+        context: Context | None = None,
+    ) -> Graph:
+        """Reads a graph file.
+
+        `dims` and `weights` override the file's. `dtype` replaces f32 in every input and constant
+        but batchnorm's parameters.
+        """
+        options = _load_options(dims, weights, dtype, allow_missing_data)
+        return cls.__new__(cls)._open(fg.graph_load, context, encode(path), byref(options))
+
+    @classmethod
+    def parse(
+        cls,
+        text: str,
+        *,
+        origin: PathLike = "<text>",
+        dims: Mapping[str, int] | None = None,
+        weights: PathLike | None = None,
+        dtype: str = "f32",
+        allow_missing_data: bool = False,
+        context: Context | None = None,
+    ) -> Graph:
+        """As load, from a string. `origin` stands for the file's path."""
+        data, options = text.encode(), _load_options(dims, weights, dtype, allow_missing_data)
+        arguments = data, len(data), encode(origin), byref(options)
+        return cls.__new__(cls)._open(fg.graph_parse, context, *arguments)
+
+    def input(
+        self,
+        name: str,
+        shape: Sequence[int],
+        dtype: str = "f32",
+        *,
+        layout: str = "default",
+        strides: Sequence[int] | None = None,
+    ) -> str:
+        """Adds a tensor that is bound at each run, and gives its name."""
+        fg.graph_add_input(self._handle, byref(to_struct(name, dtype, shape, layout, strides)))
+        return name
+
+    def constant(self, name: str, data: object, dtype: str | None = None) -> str:
+        """Adds a copy of a host tensor, converted to the float type `dtype` if that is given."""
+        source = view(name, data)
+        if dtype not in (None, source.tensor.dtype):
+            converted = host_memory(replace(source.tensor, dtype=str(dtype)))
+            source.copy_to(converted)
+            source = converted
+        fg.graph_add_constant(self._handle, byref(source.struct()))
+        return name
+
+    def node(
+        self,
+        op: str,
+        *operands: str,
+        out: str | Sequence[str] | None = None,
+        name: str | None = None,
+        fuse: bool = True,
+        **attributes: Attribute,
+    ) -> str:
+        """Adds a node and gives its first result's name, which is made up unless `out` is given."""
+        if out is None:
+            self._unnamed += 1
+            out = f"{op}#{self._unnamed}"
+        results = [out] if isinstance(out, str) else out
+        given = [_attribute(key, value) for key, value in attributes.items()]
+        options = sized(
+            _native.NodeOptions,
+            op=encode(op),
+            in_=_native.encode_names(operands),
+            out=_native.encode_names(results),
+            attributes=(_native.Attribute * (len(given) + 1))(*given),
+            name=encode(name),
+            no_fuse=not fuse,
+        )
+        fg.graph_add_node(self._handle, byref(options))
+        return results[0]
+
+    def output(self, *names: str, layout: str = "default") -> None:
+        for name in names:
+            fg.graph_add_output(self._handle, encode(name), choose("layout", layout, LAYOUTS))
+
+    def _finished(self) -> Handle:
+        fg.graph_finish(self._handle)
+        return self._handle
+
+    def _find(self, name: str) -> Any:
+        found = fg.graph_tensor(self._finished(), encode(name))
+        if not found:
+            raise Error(f"the graph has no value '{name}'")
+        return found.contents
+
+    @property
+    def name(self) -> str:
+        return decode(fg.graph_name(self._handle))
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        return tensors_of(fg.graph_input, self._finished())
+
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        return tensors_of(fg.graph_output, self._finished())
+
+    @property
+    def nodes(self) -> list[Node]:
+        """Each after the nodes that it reads."""
+        names = _native.decode_names
+        return [
+            _native.record(Node, info, operands=names(info.in_), results=names(info.out))
+            for info in entries(fg.graph_node, self._finished())
+        ]
+
+    def tensor(self, name: str) -> Tensor:
+        """The type and shape of any value."""
+        return Tensor._from_struct(self._find(name))
+
+    def data(self, name: str) -> Array:
+        """A copy of a constant."""
+        struct = self._find(name)
+        if not struct.data:
+            raise Error(f"'{name}' is not a constant with data", _native.Status.DATA)
+        tensor = Tensor._from_struct(struct)
+        array = tensor.empty()
+        View(tensor, struct.data, "cpu", False, self).copy_to(view(name, array))
+        return array
+
+    def fill_random(self) -> None:
+        """Gives seeded data to the constants that have none."""
+        fg.graph_fill_random(self._handle)
+
+    def random_inputs(self) -> dict[str, Array]:
+        """Seeded data that suits each input's use."""
+        arrays = {name: tensor.empty() for name, tensor in self.inputs.items()}
+        for name, array in arrays.items():
+            fg.graph_random_input(self._handle, encode(name), array.ctypes.data)
+        return arrays

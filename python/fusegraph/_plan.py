@@ -1,0 +1,204 @@
+"""Plans: a graph's steps for one device."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from ctypes import byref
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from . import _native
+from ._context import Context, Device, context_handle
+from ._execution import Execution, allocate_like, stream_address
+from ._graph import Graph, tensors_of
+from ._native import Error, Handle, PathLike, choose, decode, encode, entries, fg, record, sized
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class PlanOptions(TypedDict, total=False):
+    """The keywords of Plan, Plan.load and tune, as in fg_plan_options."""
+
+    device: str | None
+    target: str | None
+    math: Literal["default", "exact", "fast"]
+    verification: Literal["sampled", "full", "off"]
+    fusion: Literal["auto", "off", "required"]
+    solver: str | None
+    disabled: Sequence[str]
+    workspace_limit: int | None
+    compile: bool
+
+
+def _to_struct(options: PlanOptions) -> Any:
+    if unknown := options.keys() - PlanOptions.__annotations__.keys():
+        raise TypeError(f"unknown plan options {sorted(unknown)}")
+    disabled, limit = options.get("disabled", ()), options.get("workspace_limit")
+    if limit is not None and limit < 0:
+        raise Error(f"workspace_limit must not be negative, but is {limit}")
+    verification = options.get("verification", "sampled")
+    return sized(
+        _native.PlanOptions,
+        device=encode(options.get("device")),
+        target=encode(options.get("target")),
+        math=choose("math", options.get("math", "default"), ("default", "exact", "fast")),
+        verification=choose("verification", verification, ("sampled", "full", "off")),
+        fusion=choose("fusion", options.get("fusion", "auto"), ("auto", "off", "required")),
+        solver=encode(options.get("solver")),
+        disabled=_native.encode_names([disabled] if isinstance(disabled, str) else disabled),
+        limit_workspace=limit is not None,
+        workspace_limit=limit or 0,
+        compile=options.get("compile", False),
+    )
+
+
+@dataclass(frozen=True)
+class Step:
+    """Nodes that run together. `rejected` gives each other solver's reason."""
+
+    nodes: tuple[str, ...]
+    algorithm: str
+    solver: str
+    config: str
+    program: str
+    kernel: str
+    reason: str
+    launches: int
+    verified: bool
+    rejected: dict[str, str]
+    operations: float
+    bytes: float
+    estimated_us: float
+
+
+def _step(info: Any) -> Step:
+    rejected = [info.rejected[i] for i in range(info.rejected_count)]
+    return record(
+        Step,
+        info,
+        nodes=tuple(map(decode, info.nodes[: info.node_count])),
+        rejected={decode(each.solver): decode(each.reason) for each in rejected},
+    )
+
+
+class Plan:
+    """A verified way to run a graph on a device. Threads may share it."""
+
+    def __init__(self, graph: Graph, **options: Unpack[PlanOptions]) -> None:
+        self._open(fg.plan_create, graph._handle, byref(_to_struct(options)))
+
+    def _open(self, create: Any, *arguments: Any) -> Plan:
+        self._handle = Handle(fg.plan_destroy, create, *arguments)
+        self._local = threading.local()
+        self.inputs = tensors_of(fg.graph_input, fg.plan_graph(self._handle))
+        self.outputs = tensors_of(fg.graph_output, fg.plan_graph(self._handle))
+        return self
+
+    @classmethod
+    def load(
+        cls, path: PathLike, *, context: Context | None = None, **options: Unpack[PlanOptions]
+    ) -> Plan:
+        """Opens a saved plan. The options give the device or target, and the verification."""
+        arguments = context_handle(context), encode(path), byref(_to_struct(options))
+        return cls.__new__(cls)._open(fg.plan_load, *arguments)
+
+    def save(self, path: PathLike) -> None:
+        fg.plan_save(self._handle, encode(path))
+
+    @property
+    def steps(self) -> list[Step]:
+        return [_step(info) for info in entries(fg.plan_step, self._handle)]
+
+    @property
+    def target(self) -> str:
+        return decode(fg.plan_target(self._handle))
+
+    @property
+    def device(self) -> Device | None:
+        """None for a plan that was made for a named target."""
+        device = fg.plan_device(self._handle)
+        return record(Device, fg.device_describe(device).contents) if device else None
+
+    @property
+    def workspace_bytes(self) -> int:
+        return int(fg.plan_workspace_bytes(self._handle))
+
+    def execution(self) -> Execution:
+        """A new execution, for binding tensors once and running many times."""
+        return Execution(self._handle)
+
+    def run(
+        self,
+        inputs: Mapping[str, object],
+        outputs: Mapping[str, object] | None = None,
+        *,
+        stream: object = None,
+    ) -> dict[str, Any]:
+        """Runs the plan and gives every output by name.
+
+        Tensors on the plan's device and in its layout are used in place, and the work is queued on
+        `stream`, which for PyTorch's tensors is by default its current one. Other host tensors are
+        copied, and then the call waits. Outputs that are not given are allocated: by PyTorch if an
+        input is its tensor, else by NumPy.
+        """
+        for given, known in ((inputs, self.inputs), (outputs or {}, self.outputs)):
+            if unknown := [name for name in given if name not in known]:
+                raise Error(f"{unknown} is not among {list(known)}")
+        results = {
+            name: outputs[name] if outputs and name in outputs else allocate_like(tensor, inputs)
+            for name, tensor in self.outputs.items()
+        }
+        tensors = {**results, **inputs}
+        address = stream_address(stream, tensors)
+        # Runs on two streams may overlap, so they must not share a workspace.
+        executions: dict[int, Execution] = vars(self._local).setdefault("executions", {})
+        if address not in executions:
+            executions[address] = self.execution()
+        executions[address]._call(tensors, address)
+        return results
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One timed candidate. If it was dropped, `failure` says why."""
+
+    done: int
+    total: int
+    node: str
+    solver: str
+    config: str
+    median_us: float
+    failure: str
+
+
+def tune(
+    graph: Graph,
+    *,
+    seconds: float = 0,
+    progress: Callable[[Trial], object] | None = None,
+    **options: Unpack[PlanOptions],
+) -> list[Trial]:
+    """Times each step's candidates, for at most `seconds` if that is not 0.
+
+    Later plans in the graph's context use the winners. An exception, from `progress` or the
+    keyboard, stops the search and keeps what it has found.
+    """
+    trials: list[Trial] = []
+    raised: list[BaseException] = []
+
+    def report(_user: int | None, trial: Any) -> bool:
+        try:
+            trials.append(record(Trial, trial.contents))
+            if progress:
+                progress(trials[-1])
+        except BaseException as error:  # it cannot cross the library's frames
+            raised.append(error)
+        return not raised
+
+    tuning = sized(_native.TuneOptions, budget_seconds=seconds, progress=_native.Progress(report))
+    fg.graph_tune(graph._handle, byref(_to_struct(options)), byref(tuning))
+    if raised:
+        raise raised[0]
+    return trials

@@ -1,0 +1,78 @@
+"""Times calls against one another, in microseconds. They take turns, so drift hits all alike."""
+
+import math
+import statistics
+import time
+
+import torch
+
+CPU_ROUNDS = 7
+SETTLE_SECONDS = 0.04  # each library's threads spin for a while after their last job
+REPLAY_US = 200  # a shorter replay would wait for the host to launch it
+MOST_CALLS_A_REPLAY = 20
+LONG_US = 5000  # a GPU call this long needs neither a graph nor repeats
+
+
+def _cpu_turn(call, seconds):
+    call()
+    samples, end = [], time.perf_counter() + seconds
+    while not samples or time.perf_counter() < end:
+        start = time.perf_counter()
+        call()
+        samples.append(time.perf_counter() - start)
+    return statistics.median(samples) * 1e6
+
+
+def time_on_cpu(calls, seconds):
+    """The median over rounds of each turn's median."""
+    turns = {name: [] for name in calls}
+    for _ in range(CPU_ROUNDS):
+        for name, call in calls.items():
+            if len(calls) > 1:
+                time.sleep(SETTLE_SECONDS)
+            turns[name].append(_cpu_turn(call, seconds / CPU_ROUNDS))
+    return {name: statistics.median(medians) for name, medians in turns.items()}
+
+
+def _between_events(call):
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
+    events[0].record()
+    call()
+    events[1].record()
+    return events
+
+
+def _elapsed_us(events):
+    events[1].synchronize()
+    return events[0].elapsed_time(events[1]) * 1e3
+
+
+def _capture(call, count):
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin()
+    try:
+        for _ in range(count):
+            call()
+    finally:
+        graph.capture_end()
+    graph.replay()
+    return graph
+
+
+def time_on_gpu(calls, seconds):
+    """The median of graph replays. The current stream must not be the default one."""
+    times, replays = {}, {}
+    for name, call in calls.items():
+        call()
+        times[name] = _elapsed_us(_between_events(call))
+        if times[name] < LONG_US:
+            count = min(math.ceil(REPLAY_US / max(times[name], 1)), MOST_CALLS_A_REPLAY)
+            replays[name] = _capture(call, count), count
+    slowest = max((times[name] * count for name, (_, count) in replays.items()), default=1)
+    samples = {name: [] for name in replays}
+    for _ in range(min(max(round(seconds * 1e6 / slowest), 5), 500)):
+        for name, (graph, _) in replays.items():
+            samples[name].append(_between_events(graph.replay))
+    for name, (_, count) in replays.items():
+        times[name] = statistics.median(map(_elapsed_us, samples[name])) / count
+    return times
