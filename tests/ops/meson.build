@@ -1,0 +1,4 @@
+foreach name : ['tensors', 'builder', 'operators', 'reference']
+  test(name, executable('test_' + name, name + '.c', 'fixture.c',
+    dependencies: [internal_dep, cmocka]), suite: 'ops')
+endforeach
