@@ -94,7 +94,7 @@ StepInfo = _struct(
     "fg_step_info", nodes=Names, node_count=c_size_t, algorithm=c_char_p, solver=c_char_p,
     program=c_char_p, kernel=c_char_p, reason=c_char_p, launches=c_size_t, verified=c_bool,
     rejected=POINTER(Rejection), rejected_count=c_size_t, operations=c_double, bytes=c_double,
-    estimated_us=c_double, config=c_char_p)
+    estimated_us=c_double, config=c_char_p, limit_us=c_double)
 Trial = _struct(
     "fg_trial", done=c_size_t, total=c_size_t, node=c_char_p, solver=c_char_p, config=c_char_p,
     median_us=c_double, failure=c_char_p)

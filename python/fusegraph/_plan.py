@@ -71,6 +71,7 @@ class Step:
     operations: float
     bytes: float
     estimated_us: float
+    limit_us: float
 
 
 def _step(info: Any) -> Step:

@@ -41,6 +41,13 @@ def long_name(dtype: str) -> str:
     return _TYPES[dtype][0]
 
 
+def short_name(owner: str, dtype: str) -> str:
+    """Undoes long_name. `owner` is for the message."""
+    if dtype not in _BY_NAME:
+        raise Error(f"'{owner}' is {dtype}, which is not one of {', '.join(_BY_NAME)}")
+    return _BY_NAME[dtype]
+
+
 def to_struct(
     name: str,
     dtype: str,
@@ -144,13 +151,12 @@ def host_memory(tensor: Tensor) -> View:
 
 
 def _view_array(name: str, array: Array) -> View:
-    if array.dtype.name not in _BY_NAME:
-        raise Error(f"'{name}' is {array.dtype}, which is not one of {', '.join(_BY_NAME)}")
+    dtype = short_name(name, array.dtype.name)
     if not (array.flags.aligned and array.dtype.isnative) or any(s < 0 for s in array.strides):
         copy = array.astype(array.dtype.newbyteorder("="), order="C")
         return replace(_view_array(name, copy), writable=False, copied=True)
     strides = tuple(stride // array.itemsize for stride in array.strides)
-    tensor = Tensor(name, _BY_NAME[array.dtype.name], array.shape, strides, "strided")
+    tensor = Tensor(name, dtype, array.shape, strides, "strided")
     return View(tensor, array.ctypes.data, "cpu", array.flags.writeable, array)
 
 
