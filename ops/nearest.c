@@ -64,7 +64,7 @@ const char *fg_nearest(const char *word, const char *const *candidates)
     int least = INT_MAX;
     for (; *candidates; candidates++) {
         /* Past a point, more difference in length says nothing about a word that starts another. */
-        enum { ABBREVIATION = 5 };
+        enum { ABBREVIATION = 4 };
         size_t prefix = common_prefix(word, *candidates);
         int cost = distance(word, *candidates);
         if (prefix >= 3 && (!word[prefix] || !(*candidates)[prefix]))

@@ -1,7 +1,7 @@
 """The graph that a conversion builds, and its file.
 
 Every shape, and every constant computed from shapes, is known for two settings of the named sizes.
-A number that is the same in both is fixed, and one that follows a named size is written as its name.
+A number that is the same in both is fixed, and one that follows a named size takes its name.
 """
 
 from __future__ import annotations

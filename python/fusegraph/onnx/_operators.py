@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 from .._tensors import short_name
-from ._draft import SETTINGS, Draft, Shape, Value, plain_number, unsupported
+from ._draft import SETTINGS, Draft, Node, Shape, Value, plain_number, unsupported
 
 
 @dataclass
@@ -102,12 +102,9 @@ def _window(call: Call, kernel: Sequence[int]) -> tuple[list[int], list[int], li
     return strides, dilations, _split_padding(call, totals)
 
 
-def _is_padding(op: str, attributes: dict[str, Any]) -> bool:
-    return (op, attributes.keys(), attributes.get("kernel")) == (
-        "avg_pool",
-        {"kernel", "pad", "count_pad"},
-        1,
-    )
+def _is_padding(node: Node) -> bool:
+    rest = {name: value for name, value in node.attributes.items() if name != "pad"}
+    return node.op == "avg_pool" and rest == {"kernel": 1, "count_pad": True}
 
 
 @handles("Pad")
@@ -129,7 +126,7 @@ def _conv(call: Call) -> Value:
     x, *rest = call.operands
     strides, dilations, pads = _window(call, call[1].shape[2:])
     before = call.draft.producers.get(x)
-    if before and _is_padding(before.op, before.attributes):
+    if before and _is_padding(before):
         x, pads = before.operands[0], np.add(pads, before.attributes["pad"]).tolist()
     groups = [call.get("group", 1)]
     window = _compact(
@@ -297,7 +294,8 @@ def _batchnorm(call: Call) -> Value:
 
 @handles("Clip")
 def _clip(call: Call) -> Value:
-    y, bounds = call[0], {}
+    y = call[0]
+    bounds: dict[str, float] = {}
     for index, name, op in ((1, "min", "max"), (2, "max", "min")):
         if call.optional(index) is not None and call[index].arrays is None:
             y = call.add(op, call.add("clip", y, **bounds) if bounds else y, call[index])
