@@ -153,9 +153,11 @@ struct BlockStep {
 
 FG_DEVICE void multiply_point(int point, Unit::Sum (&sums)[ROW_BLOCKS][COLUMN_BLOCKS])
 {
-    // A unit that drifts is best given the whole chunk; any other saves registers by steps.
-    constexpr int AT_ONCE = Unit::DRIFTS ? STEPS : 1;
-#pragma unroll
+    // A unit that drifts takes two steps at once. Unrolled, plain multiply-add's many short steps
+    // would have their operands read too far ahead to fit in registers.
+    constexpr int AT_ONCE = Unit::DRIFTS && STEPS > 1 ? 2 : 1;
+    constexpr int UNROLLED = Unit::DEPTH > 4 ? STEPS : 1;
+#pragma unroll UNROLLED
     for (int first = 0; first < STEPS; first += AT_ONCE) {
         Unit::A a[ROW_BLOCKS][AT_ONCE];
 #pragma unroll
