@@ -50,6 +50,29 @@ static int shared_bytes(const fg_task *task, const fg_config *config)
     return POINTS * (int)fg_max((values[TILES] + values[FILTERS]) * row_bytes, sum_bytes);
 }
 
+/* A lane holds its sums and the next chunk, beside the unit's operands and the addresses. */
+static int registers(const fg_task *task, const fg_config *config)
+{
+    const int32_t *values = config->values;
+    int sums = POINTS * values[TILES] * values[FILTERS] / values[THREADS];
+    int inputs = POINTS * (int)fg_divide_up(values[TILES] * values[CHUNK], values[THREADS]);
+    int filter_bytes =
+        POINTS * values[FILTERS] * values[CHUNK] * (int)fg_dtype_size(operand_type(task));
+    int others = task->target->matrix == FG_MATRIX_MMA ? 76 : 56;
+    return sums + inputs + filter_bytes / values[THREADS] / 4 + others;
+}
+
+/* Work-groups that a unit holds at once; 0 if one is too large. */
+static int resident(const fg_task *task, const fg_config *config)
+{
+    enum { MOST_REGISTERS = 255 };
+    int each = registers(task, config);
+    if (each > MOST_REGISTERS)
+        return 0;
+    return (int)fg_min(task->target->shared_bytes / shared_bytes(task, config),
+                       task->target->unit_registers / (each * config->values[THREADS]));
+}
+
 /* Whether the target can launch it, and hold the transformed filter in 31 bits of offsets. */
 static bool fits(const fg_task *task, const fg_config *config, fg_reason *why)
 {
@@ -66,18 +89,18 @@ static bool fits(const fg_task *task, const fg_config *config, fg_reason *why)
 
 static int list_configs(const fg_task *task, fg_config *configs, fg_reason *why)
 {
-    /* Chunks are in bytes here. Each keeps a lane's sums to 64 registers. */
-    static const fg_config shapes[] = {{{32, 64, 32, 512}}, {{32, 32, 64, 512}},
-                                       {{32, 32, 32, 256}}, {{16, 32, 64, 256}},
-                                       {{16, 16, 64, 256}}, {{16, 16, 128, 512}}};
+    /* Chunks are in bytes here. */
+    static const fg_config shapes[] = {
+        {{32, 64, 32, 512}}, {{32, 64, 32, 256}}, {{32, 32, 64, 512}}, {{32, 32, 32, 256}},
+        {{16, 32, 64, 256}}, {{16, 16, 64, 256}}, {{16, 16, 128, 512}}};
     fg_matrix matrix = task->target->matrix;
     int step_bytes = matrix >= FG_MATRIX_CDNA1 && matrix <= FG_MATRIX_CDNA3 ? 64 : 32;
     int count = 0;
     for (int i = 0; i < FG_COUNT(shapes); i++) {
         fg_config config = shapes[i];
         config.values[CHUNK] /= (int)fg_dtype_size(operand_type(task));
-        if (shapes[i].values[CHUNK] >= step_bytes &&
-            shared_bytes(task, &config) <= task->target->shared_bytes && fits(task, &config, why))
+        if (shapes[i].values[CHUNK] >= step_bytes && resident(task, &config) &&
+            fits(task, &config, why))
             configs[count++] = config;
     }
     return count;
