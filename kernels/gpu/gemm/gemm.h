@@ -51,6 +51,7 @@ typedef struct fg_gemm {
     int filter_run;
     int64_t rows, depth, row_tiles, column_tiles, tiles;
     int64_t blocks, splits, split_blocks, items;
+    bool may_drift; /* split products may be summed by the matrix unit alone */
     int run_count;
     fg_gemm_run runs[FG_PRODUCT_RUNS];
 } fg_gemm;

@@ -181,13 +181,11 @@ static bool fits(const fg_gemm *gemm, fg_reason *why)
         return fg_refuse(why, "splits f32 products, which exact math does not allow");
     if (gemm->depth > INT32_MAX / 2 || fg_gemm_weight_plane(gemm) / gemm->depth > INT32_MAX / 2)
         return fg_refuse(why, "needs under 2^30 filters, and as few weights in each");
-    /* Split products need a second set of sums, unless they are so short that rounding toward zero
-     * loses no more than about 3e-6. */
-    enum { MOST_DRIFTING_DEPTH = 512 };
+    /* Split products need a second set of sums, unless they may drift. */
     int most_columns = tile->teams * tile->team_size > 1 ? 128 : 64;
     if (gemm->tf32_parts == 2 &&
-        ((tile->rows > 64 * tile->team_size && gemm->depth > MOST_DRIFTING_DEPTH) ||
-         tile->columns > most_columns || (tile->resident > 2 && tile->columns > 32)))
+        ((tile->rows > 64 * tile->team_size && !gemm->may_drift) || tile->columns > most_columns ||
+         (tile->resident > 2 && tile->columns > 32)))
         return fg_refuse(why, "needs a smaller tile for split products");
     return window_fits(gemm, why) && input_fits(gemm, why);
 }
@@ -198,6 +196,11 @@ static double cost(const fg_gemm *gemm)
     double area = gemm->tile.rows * gemm->tile.columns;
     double rate = 0.8 * target->matrix_rate / target->units;
     double products = area * gemm->block_bytes * (gemm->tf32_parts == 2 ? 3 : 1) / rate;
+    /* Splitting x costs as much for few columns as for many, and a second set of sums adds to it.
+     */
+    if (gemm->tf32_parts == 2)
+        products *= (gemm->tile.columns < 128 ? 1.17 : 1) *
+                    (gemm->tile.rows > 64 * gemm->tile.team_size ? 1 : 1.04);
     double block = fmax(products, stage_bytes(gemm) / 65e3);
     double each = (double)fg_divide_up(gemm->items, target->units);
     double epilogue = area / 20e3, loop = (double)gemm->split_blocks * block;

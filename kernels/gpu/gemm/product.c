@@ -65,27 +65,25 @@ static void configure(const fg_task *task, const fg_product_shape *shape, const 
     made->task = (fg_task){task->solver, &made->problem, task->target, task->math, INT64_MAX};
     fg_gemm_pose(&made->task, config, &made->gemm);
     shorten(shape, &made->gemm);
+    /* Rounding toward zero was measured to leave a relative error of up to 2e-9 times this. */
+    made->gemm.may_drift = (double)shape->depth * fmax(shape->error_gain, 4) < 2750;
 }
 
-void fg_product_choose(const fg_task *task, const fg_product_shape *shape, fg_config *config)
+int fg_product_configs(const fg_task *task, const fg_product_shape *shape,
+                       fg_config configs[FG_MAX_CONFIGS], fg_reason *why)
 {
-    double least = INFINITY;
+    int count = 0;
     for (int kernel = FG_GEMM_TILED; kernel <= FG_GEMM_HOPPER; kernel++) {
         for (int tile = 0, tile_count = 1; tile < tile_count; tile++) {
-            const fg_config tried = {{kernel, tile, FG_GEMM_IN_PLACE, 1}};
+            const fg_config config = {{kernel, tile, FG_GEMM_IN_PLACE, 1}};
             product made;
-            fg_reason why;
-            configure(task, shape, &tried, &made);
+            configure(task, shape, &config, &made);
             tile_count = made.gemm.kernel->tile_count;
-            if (!made.gemm.kernel->fits(&made.gemm, &why))
-                continue;
-            double cost = made.gemm.kernel->cost(&made.gemm);
-            if (cost < least) {
-                least = cost;
-                memcpy(config->values, tried.values, FG_PRODUCT_CONFIG_VALUES * sizeof(int32_t));
-            }
+            if (made.gemm.kernel->fits(&made.gemm, why))
+                configs[count++] = config;
         }
     }
+    return count;
 }
 
 double fg_product_cost(const fg_task *task, const fg_product_shape *shape, const fg_config *config)

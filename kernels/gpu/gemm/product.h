@@ -15,7 +15,8 @@ typedef struct fg_product_shape {
     struct {
         int64_t count, rows;
     } runs[FG_PRODUCT_RUNS];
-    bool constant_b; /* a packed buffer that an earlier `once` launch fills */
+    double error_gain; /* how many times the caller magnifies the result's rounding errors */
+    bool constant_b;   /* a packed buffer that an earlier `once` launch fills */
 } fg_product_shape;
 
 /* The caller writes b as the main loop reads it: [part][count][columns][depth], padded with zeros.
@@ -25,13 +26,11 @@ typedef struct fg_product_layout {
     int filter_run, tf32_parts;
 } fg_product_layout;
 
-/* The first values of a configuration, which a caller keeps in its own. */
-enum { FG_PRODUCT_CONFIG_VALUES = 6 };
-
 /* These read the task's target and math mode, and `wide` of its problem. */
 
-/* Sets those values to the cheapest way. They stay correct for any number of rows. */
-void fg_product_choose(const fg_task *task, const fg_product_shape *shape, fg_config *config);
+/* Gives the count of the ways to run it, each of which stays correct for any number of rows. */
+int fg_product_configs(const fg_task *task, const fg_product_shape *shape,
+                       fg_config configs[FG_MAX_CONFIGS], fg_reason *why);
 double fg_product_cost(const fg_task *task, const fg_product_shape *shape, const fg_config *config);
 /* It does not depend on the rows. */
 fg_product_layout fg_product_lay_out(const fg_task *task, const fg_product_shape *shape,

@@ -123,16 +123,24 @@ static int configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
     return list_configs(task, configs, &why);
 }
 
+/* The phases of a chunk hardly overlap, so their times add. The constants were fitted on an H200.
+ */
 static double cost(const fg_task *task, const fg_config *config)
 {
     const fg_target *target = task->target;
     const int32_t *values = config->values;
     fg_winograd_packing packing = packing_of(task, config);
-    double rounds = (double)fg_divide_up(work_groups(&task->problem->conv, config), target->units);
-    double chunk_us = 2.0 * POINTS * values[TILES] * values[FILTERS] * values[CHUNK] *
-                      target->units / fg_matrix_rate(target, packing.dtype, task->math);
-    return fg_winograd_packing_cost(task, &packing) + target->launch_us +
-           rounds * (double)packing.chunks * (chunk_us + 0.5);
+    bool splits = target->matrix == FG_MATRIX_MMA && packing.dtype == FG_F32;
+    double area = values[TILES] * values[FILTERS];
+    double rate = fg_matrix_rate(target, packing.dtype, task->math) / target->units;
+    double products = 2 * POINTS * area * values[CHUNK] / ((splits ? 0.35 : 0.7) * rate);
+    double staging = (values[TILES] * 1.2e-3 + values[FILTERS] * 0.3e-3) * values[CHUNK];
+    double each = (double)fg_divide_up(work_groups(&task->problem->conv, config), target->units);
+    double latency = 1.5 + 0.5 * (double)packing.chunks;
+    double busy = each * ((double)packing.chunks * (products + staging) + area * 1e-3);
+    return fg_winograd_packing_cost(task, &packing) +
+           fmax(target->launch_us + fmax(busy + 1, ceil(each / resident(task, config)) * latency),
+                fg_gpu_stream_cost(target, fg_problem_bytes(task->problem), 0.7));
 }
 
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)

@@ -7,19 +7,17 @@
 
 #include "base/integer.h"
 #include "kernels/gpu/gemm/product.h"
-#include "kernels/gpu/winograd/transforms.h"
+#include "kernels/gpu/winograd/passes.h"
 
 enum { HEIGHT = 1, WIDTH = 2 };
 
-/* A configuration, after the product's values. */
-enum { TILES_DOWN = FG_PRODUCT_CONFIG_VALUES, TILES_ACROSS, CHANNELS, PIECE_MEBIBYTES };
-
 enum {
-    PADDING = 4, /* channels and filters are rounded up to 16 bytes */
-    RUN = 8,     /* channels that a thread of the staged output pass finishes together */
     HALO = FG_WINOGRAD_TAPS - 1,
-    MOST_MEBIBYTES = 1024, /* of transformed tiles, unless one image needs more */
-    MOST_PIECES = 1024     /* each is three launches */
+    PADDING = 4, /* channels and filters are rounded up to 16 bytes */
+    /* Of transformed tiles, unless one image needs more. Pieces small enough to stay in the L2
+     * cache lose more in launches than they gain. */
+    MOST_PIECE_BYTES = 1 << 30,
+    MOST_PIECES = 1024
 };
 
 typedef struct layout {
@@ -66,6 +64,7 @@ static fg_product_shape product_shape(const layout *l, int64_t images)
                               .rows = images * l->tiling.tiles,
                               .columns = l->filters,
                               .depth = l->channels,
+                              .error_gain = fg_winograd_error_gain(l->form.m),
                               .constant_b = problem->slots[FG_SLOT_W].constant};
     int span = l->form.m + HALO;
     for (int run = 0; run < FG_PRODUCT_RUNS; run++) {
@@ -114,24 +113,35 @@ static int64_t fewest_images(const layout *l)
 static int64_t piece_images(const layout *l, const fg_config *config)
 {
     int64_t batch = l->task.problem->conv.batch, fewest = fewest_images(l);
-    int64_t room = fg_min(l->task.scratch_limit - scratch_bytes(l, config, 0),
-                          (int64_t)config->values[PIECE_MEBIBYTES] << 20);
+    int64_t room = fg_min(l->task.scratch_limit - scratch_bytes(l, config, 0), MOST_PIECE_BYTES);
     int64_t images = fg_min(batch, room / (int64_t)(l->input_bytes + l->output_bytes));
     while (images > fewest && scratch_bytes(l, config, images) > l->task.scratch_limit)
         images--;
     return fg_divide_up(batch, fg_divide_up(batch, fg_max(images, fewest)));
 }
 
-/* The product decides how large the filter is, and that decides how large a piece may be. */
-static void choose_product(const layout *l, fg_config *config)
+/* A configuration is the product's, which decides how large the transformed filter is. */
+static bool fits(const layout *l, const fg_config *config, fg_reason *why)
+{
+    fg_winograd_packing packing = packing_of(l, config);
+    if (!fg_winograd_fits("a transformed filter",
+                          fg_winograd_packed_bytes(l->task.problem, &packing), why))
+        return false;
+    int64_t fewest = fewest_images(l), least = scratch_bytes(l, config, fewest);
+    return least <= l->task.scratch_limit ||
+           fg_refuse(why,
+                     "needs %lld bytes of workspace for %lld of the images, got a limit of %lld",
+                     (long long)least, (long long)fewest, (long long)l->task.scratch_limit);
+}
+
+static int list_configs(const layout *l, fg_config configs[FG_MAX_CONFIGS], fg_reason *why)
 {
     fg_product_shape shape = product_shape(l, fewest_images(l));
-    fg_product_choose(&l->task, &shape, config);
-    fg_config smallest = *config;
-    shape = product_shape(l, piece_images(l, config));
-    fg_product_choose(&l->task, &shape, config);
-    if (scratch_bytes(l, config, fewest_images(l)) > l->task.scratch_limit)
-        *config = smallest;
+    int count = 0, offered = fg_product_configs(&l->task, &shape, configs, why);
+    for (int i = 0; i < offered; i++)
+        if (fits(l, &configs[i], why))
+            configs[count++] = configs[i];
+    return count;
 }
 
 static bool applies(const fg_task *task, fg_reason *why)
@@ -139,54 +149,10 @@ static bool applies(const fg_task *task, fg_reason *why)
     if (!fg_winograd_applies_3x3(task, why))
         return false;
     layout l = lay_out(task);
-    int64_t fewest = fewest_images(&l);
-    if (!fg_winograd_fits("a transformed piece of the batch",
-                          (double)fewest * fmax(l.input_bytes, l.output_bytes), why))
-        return false;
-    fg_config config = {.values[PIECE_MEBIBYTES] = MOST_MEBIBYTES};
-    choose_product(&l, &config);
-    fg_winograd_packing packing = packing_of(&l, &config);
-    if (!fg_winograd_fits("a transformed filter", fg_winograd_packed_bytes(task->problem, &packing),
-                          why))
-        return false;
-    int64_t least = scratch_bytes(&l, &config, fewest);
-    return least <= task->scratch_limit ||
-           fg_refuse(why,
-                     "needs %lld bytes of workspace for %lld of the images, got a limit of %lld",
-                     (long long)least, (long long)fewest, (long long)task->scratch_limit);
-}
-
-/* The longest equal parts of `count` that are at most `most`. */
-static int even_part(int64_t count, int most)
-{
-    return (int)fg_divide_up(count, fg_divide_up(count, most));
-}
-
-/* A region is as wide as it may be, so that it reads and writes long runs of a row. */
-static void choose_region(const layout *l, int most_tiles, int32_t *values)
-{
-    enum { MOST_PIXELS = 320 }; /* of the input pass, for 40 KiB of local memory */
-    int m = l->form.m;
-    int most_across = (int)fg_min(most_tiles, (MOST_PIXELS / (m + HALO) - HALO) / m);
-    int across = even_part(l->tiling.across, most_across);
-    int most_down = (MOST_PIXELS / (across * m + HALO) - HALO) / m;
-    values[TILES_ACROSS] = across;
-    values[TILES_DOWN] = even_part(l->tiling.down, (int)fg_min(most_down, most_tiles / across));
-}
-
-static int configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
-{
-    static const struct {
-        int tiles, channels, mebibytes;
-    } choices[] = {{9, 32, 1024}, {4, 32, 1024}, {9, 32, 32}};
-    layout l = lay_out(task);
-    for (int i = 0; i < FG_COUNT(choices); i++) {
-        choose_region(&l, choices[i].tiles, configs[i].values);
-        configs[i].values[CHANNELS] = choices[i].channels;
-        configs[i].values[PIECE_MEBIBYTES] = choices[i].mebibytes;
-        choose_product(&l, &configs[i]);
-    }
-    return FG_COUNT(choices);
+    double least = (double)fewest_images(&l) * fmax(l.input_bytes, l.output_bytes);
+    fg_config unused[FG_MAX_CONFIGS];
+    return fg_winograd_fits("a transformed piece of the batch", least, why) &&
+           list_configs(&l, unused, why) > 0;
 }
 
 static double cost(const fg_task *task, const fg_config *config)
@@ -200,96 +166,30 @@ static double cost(const fg_task *task, const fg_config *config)
     for (int run = 0; run < FG_PRODUCT_RUNS; run++)
         bytes += (double)(shape.runs[run].count * shape.runs[run].rows * (l.channels + l.filters)) *
                  sizeof(float);
-    double passes = 2 * fg_gpu_stream_cost(task->target, bytes / 2, 0.8);
+    const double latency = 1, efficiency = 0.8;
+    double passes = 2 * (latency + fg_gpu_stream_cost(task->target, bytes / 2, efficiency));
     return fg_winograd_packing_cost(task, &packing) +
            pieces * (passes + fg_product_cost(&l.task, &shape, config));
 }
 
-/* Some of the batch, and where its transformed tiles go. */
-typedef struct piece {
-    const fg_task *task;
-    const layout *layout;
-    const fg_config *config;
-    int64_t first_image, images;
-    fg_buffer input, output;
-} piece;
-
-static fg_winograd_tiles share_tiles(const piece *p, int64_t padded_channels)
+/* Only the few cheapest, because tuning compiles each for five tile sizes. */
+static int configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
 {
-    const fg_winograd_tiling *tiling = &p->layout->tiling;
-    const int32_t *values = p->config->values;
-    int64_t group_stride = p->images * tiling->tiles * padded_channels;
-    return (fg_winograd_tiles){
-        .first_image = p->first_image,
-        .down = (int)tiling->down,
-        .across = (int)tiling->across,
-        .point_stride = (int)(p->task->problem->conv.groups * group_stride),
-        .group_stride = (int)group_stride,
-        .padded_channels = (int)padded_channels,
-        .blocks = fg_gpu_divisor(fg_divide_up(padded_channels, values[CHANNELS])),
-        .groups = fg_gpu_divisor(p->task->problem->conv.groups),
-        .regions_across = fg_gpu_divisor(fg_divide_up(tiling->across, values[TILES_ACROSS])),
-        .regions_down = fg_gpu_divisor(fg_divide_up(tiling->down, values[TILES_DOWN]))};
-}
-
-/* Completes `kernel`, whose threads are the least that it needs, and appends it. */
-static fg_launch *append_pass(const piece *p, fg_winograd_kernel kernel,
-                              const fg_winograd_tiles *tiles, bool staged, fg_recipe *recipe)
-{
-    const int32_t *values = p->config->values;
-    int threads = values[TILES_DOWN] * values[TILES_ACROSS] * values[CHANNELS];
-    kernel.threads = (int)fg_round_up(fg_max(threads, kernel.threads), p->task->target->wave);
-    kernel.form = p->layout->form;
-    kernel.groups = p->images * tiles->regions_down.value * tiles->regions_across.value *
-                    tiles->groups.value * tiles->blocks.value;
-    fg_launch *launch = fg_winograd_launch(p->task, &kernel, recipe);
-    if (!launch)
-        return NULL;
-    fg_gpu_define(launch, "TILES_DOWN", values[TILES_DOWN]);
-    fg_gpu_define(launch, "TILES_ACROSS", values[TILES_ACROSS]);
-    fg_gpu_define(launch, "CHANNELS", values[CHANNELS]);
-    fg_gpu_define(launch, "STAGED", staged);
-    return launch;
-}
-
-static void append_input(const piece *p, fg_recipe *recipe)
-{
-    const int32_t *values = p->config->values;
-    int m = p->layout->form.m;
-    int pixels = (values[TILES_DOWN] * m + HALO) * (values[TILES_ACROSS] * m + HALO);
-    bool staged = !fg_winograd_along_channels(p->task->problem, FG_SLOT_X);
-    fg_winograd_kernel kernel = {.program = "winograd_input.hip",
-                                 .name = "winograd_input",
-                                 .parameter_bytes = sizeof(fg_winograd_input_arguments),
-                                 .threads = staged ? pixels : 0};
-    fg_winograd_tiles tiles = share_tiles(p, p->layout->channels);
-    fg_launch *launch = append_pass(p, kernel, &tiles, staged, recipe);
-    if (!launch)
-        return;
-    fg_winograd_input_arguments *arguments = launch->parameters;
-    arguments->tiles = tiles;
-    fg_launch_point(recipe, launch, &arguments->tiles.data, p->input);
-    fg_winograd_bind_source(p->task->problem, recipe, launch, &arguments->source);
-}
-
-static void append_output(const piece *p, fg_recipe *recipe)
-{
-    const fg_problem *problem = p->task->problem;
-    bool staged = !fg_winograd_along_channels(problem, fg_problem_result(problem));
-    fg_winograd_kernel kernel = {.program = "winograd_output.hip",
-                                 .name = "winograd_output",
-                                 .parameter_bytes = sizeof(fg_winograd_output_arguments)};
-    fg_winograd_tiles tiles = share_tiles(p, p->layout->filters);
-    fg_launch *launch = append_pass(p, kernel, &tiles, staged, recipe);
-    if (!launch)
-        return;
-    fg_winograd_output_arguments *arguments = launch->parameters;
-    arguments->tiles = tiles;
-    fg_launch_point(recipe, launch, &arguments->tiles.data, p->output);
-    fg_winograd_bind_result(problem, recipe, launch, &arguments->result);
-    /* A run starts at a multiple of its length, in every group. */
-    int64_t aligned = problem->conv.filters & -problem->conv.filters;
-    fg_gpu_define(launch, "RUN", problem->conv.groups > 1 ? fg_min(RUN, aligned) : RUN);
+    enum { OFFERED = 4 };
+    layout l = lay_out(task);
+    fg_reason why;
+    double costs[FG_MAX_CONFIGS];
+    int count = list_configs(&l, configs, &why);
+    for (int i = 0; i < count; i++)
+        costs[i] = cost(task, &configs[i]);
+    for (; count > OFFERED; count--) {
+        int dearest = 0;
+        for (int i = 1; i < count; i++)
+            dearest = costs[i] >= costs[dearest] ? i : dearest;
+        configs[dearest] = configs[count - 1];
+        costs[dearest] = costs[count - 1];
+    }
+    return count;
 }
 
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)
@@ -298,18 +198,18 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     fg_winograd_packing packing = packing_of(&l, config);
     int64_t batch = task->problem->conv.batch, images = piece_images(&l, config);
     fg_buffer filter = fg_winograd_append_packing(task, &packing, recipe);
-    piece p = {.task = task, .layout = &l, .config = config};
+    fg_winograd_piece p = {task, l.form, l.channels, l.filters};
     p.input = fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, images * (int64_t)l.input_bytes);
     p.output = fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, images * (int64_t)l.output_bytes);
     for (; p.first_image < batch; p.first_image += images) {
         p.images = fg_min(images, batch - p.first_image);
-        append_input(&p, recipe);
+        fg_winograd_append_input(&p, recipe);
         fg_product_shape shape = product_shape(&l, p.images);
         fg_launch *launch = fg_product_append(&l.task, &shape, config,
                                               (fg_buffer[]){p.input, filter, p.output}, recipe);
         if (launch)
             launch->main = p.first_image == 0;
-        append_output(&p, recipe);
+        fg_winograd_append_output(&p, recipe);
     }
 }
 

@@ -52,17 +52,22 @@ FG_DEVICE Tile find_tile(const Arguments &p, Index index)
     return tile;
 }
 
-// A thread keeps to one tile. Its neighbours have the next few channels, and then the next tiles.
+// A thread keeps to one tile. Its neighbours follow memory, along channels or over eight tiles;
+// four channels of those then fill the banks of local memory.
 struct InputFetcher {
     static constexpr int DEPTHS = THREADS / TILES < CHUNK ? THREADS / TILES : CHUNK;
-    static constexpr int EACH = CHUNK / DEPTHS, NEIGHBOURS = INPUT_ALONG_CHANNELS ? DEPTHS : 4;
+    static constexpr int EACH = CHUNK / DEPTHS;
+    static constexpr int NEAR_ROWS = INPUT_ALONG_CHANNELS ? 1 : 8;
+    static constexpr int NEAR_DEPTHS = INPUT_ALONG_CHANNELS ? DEPTHS : 4;
     int row, first_k;
     Tile tile;
     Input values[EACH][SPAN][SPAN];
 
     FG_DEVICE InputFetcher(const Arguments &p, const Block &block)
-        : row(threadIdx.x / NEIGHBOURS % TILES),
-          first_k(threadIdx.x / (NEIGHBOURS * TILES) * NEIGHBOURS + threadIdx.x % NEIGHBOURS),
+        : row(threadIdx.x / (NEAR_ROWS * NEAR_DEPTHS) * NEAR_ROWS % TILES +
+              threadIdx.x % NEAR_ROWS),
+          first_k(threadIdx.x / (NEAR_DEPTHS * TILES) * NEAR_DEPTHS +
+                  threadIdx.x / NEAR_ROWS % NEAR_DEPTHS),
           tile(find_tile(p, block.first_tile + row))
     {
     }

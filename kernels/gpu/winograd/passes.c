@@ -1,0 +1,107 @@
+/* The host's side of winograd_input.hip and winograd_output.hip. */
+#include "kernels/gpu/winograd/passes.h"
+
+#include "base/integer.h"
+
+enum {
+    CHANNELS = 32,     /* in a work-group: 128 bytes of each point */
+    MOST_PIXELS = 380, /* of each channel, in 48 KiB of local memory */
+    USUAL_TILES = 9,
+    RUN = 8 /* channels that a thread of the staged output pass finishes together */
+};
+
+typedef struct pass {
+    fg_winograd_kernel kernel;
+    int64_t padded_channels;
+    bool staged;
+    int halo;        /* pixels that a region reads beyond its tiles, along each axis */
+    int most_across; /* tiles */
+    fg_winograd_tiles tiles;
+} pass;
+
+/* The longest of the fewest equal parts of `count` that are at most `most`. */
+static int even_part(int64_t count, int64_t most)
+{
+    return (int)fg_divide_up(count, fg_divide_up(count, fg_max(1, most)));
+}
+
+/* Completes the pass and appends it. A region is as wide as it may be, so that it moves long runs
+ * of a row. */
+static fg_launch *append(const fg_winograd_piece *piece, pass *p, fg_recipe *recipe)
+{
+    const fg_conv *conv = &piece->task->problem->conv;
+    int m = piece->form.m;
+    fg_winograd_tiling tiling = fg_winograd_tile(conv, m);
+    int across = even_part(tiling.across,
+                           fg_min(p->most_across, (MOST_PIXELS / (m + p->halo) - p->halo) / m));
+    int columns = across * m + p->halo;
+    int down =
+        even_part(tiling.down, fg_min(USUAL_TILES / across, (MOST_PIXELS / columns - p->halo) / m));
+    int64_t group_stride = piece->images * tiling.tiles * p->padded_channels;
+    p->tiles =
+        (fg_winograd_tiles){.first_image = piece->first_image,
+                            .down = (int)tiling.down,
+                            .across = (int)tiling.across,
+                            .point_stride = (int)(conv->groups * group_stride),
+                            .group_stride = (int)group_stride,
+                            .padded_channels = (int)p->padded_channels,
+                            .blocks = fg_gpu_divisor(fg_divide_up(p->padded_channels, CHANNELS)),
+                            .groups = fg_gpu_divisor(conv->groups),
+                            .regions_across = fg_gpu_divisor(fg_divide_up(tiling.across, across)),
+                            .regions_down = fg_gpu_divisor(fg_divide_up(tiling.down, down))};
+
+    int pixels = p->staged ? (down * m + p->halo) * columns : 0;
+    p->kernel.threads =
+        (int)fg_round_up(fg_max(down * across * CHANNELS, pixels), piece->task->target->wave);
+    p->kernel.form = piece->form;
+    p->kernel.groups = piece->images * p->tiles.regions_down.value * p->tiles.regions_across.value *
+                       conv->groups * p->tiles.blocks.value;
+    fg_launch *launch = fg_winograd_launch(piece->task, &p->kernel, recipe);
+    if (!launch)
+        return NULL;
+    fg_gpu_define(launch, "TILES_DOWN", down);
+    fg_gpu_define(launch, "TILES_ACROSS", across);
+    fg_gpu_define(launch, "CHANNELS", CHANNELS);
+    fg_gpu_define(launch, "STAGED", p->staged);
+    return launch;
+}
+
+void fg_winograd_append_input(const fg_winograd_piece *piece, fg_recipe *recipe)
+{
+    const fg_problem *problem = piece->task->problem;
+    pass p = {
+        .kernel = {"winograd_input.hip", "winograd_input", sizeof(fg_winograd_input_arguments)},
+        .padded_channels = piece->channels,
+        .staged = !fg_winograd_along_channels(problem, FG_SLOT_X),
+        .halo = FG_WINOGRAD_TAPS - 1,
+        .most_across = USUAL_TILES};
+    fg_launch *launch = append(piece, &p, recipe);
+    if (!launch)
+        return;
+    fg_winograd_input_arguments *arguments = launch->parameters;
+    arguments->tiles = p.tiles;
+    fg_launch_point(recipe, launch, &arguments->tiles.data, piece->input);
+    fg_winograd_bind_source(problem, recipe, launch, &arguments->source);
+}
+
+void fg_winograd_append_output(const fg_winograd_piece *piece, fg_recipe *recipe)
+{
+    const fg_problem *problem = piece->task->problem;
+    bool staged = !fg_winograd_along_channels(problem, fg_problem_result(problem));
+    /* Work-groups that share the sectors of a row write it a third more slowly. */
+    pass p = {
+        .kernel = {"winograd_output.hip", "winograd_output", sizeof(fg_winograd_output_arguments)},
+        .padded_channels = piece->filters,
+        .staged = staged,
+        .most_across = staged ? 16 : USUAL_TILES};
+    fg_launch *launch = append(piece, &p, recipe);
+    if (!launch)
+        return;
+    fg_winograd_output_arguments *arguments = launch->parameters;
+    arguments->tiles = p.tiles;
+    fg_launch_point(recipe, launch, &arguments->tiles.data, piece->output);
+    fg_winograd_bind_result(problem, recipe, launch, &arguments->result);
+    /* A run starts at a multiple of its length, in every group. */
+    int64_t aligned = problem->conv.filters & -problem->conv.filters;
+    fg_gpu_define(launch, "RUN", problem->conv.groups > 1 ? fg_min(RUN, aligned) : RUN);
+}
