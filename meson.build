@@ -35,12 +35,20 @@ subdir('kernels')
 subdir('fusion')
 subdir('engine')
 
+# A wheel holds the shared library inside the Python package, and the command.
+wheel = get_option('wheel')
+placement = {'version': meson.project_version()}
+if wheel
+  placement = {'install_dir': import('python').find_installation().get_install_dir() / 'fusegraph'}
+  install_subdir('python/fusegraph', install_dir: placement['install_dir'], strip_directory: true,
+    exclude_directories: ['__pycache__', 'onnx/__pycache__'])
+endif
+
 shared = shared_library('fusegraph', sources, link_whole: kernel_libraries,
   include_directories: headers, dependencies: shared_dependencies, gnu_symbol_visibility: 'hidden',
-  version: meson.project_version(), install: true)
+  install: true, kwargs: placement)
 archive = static_library('fusegraph', objects: shared.extract_all_objects(recursive: false),
-  link_whole: kernel_libraries, dependencies: dependencies, install: true)
-install_headers('include/fusegraph.h')
+  link_whole: kernel_libraries, dependencies: dependencies, install: not wheel)
 fusegraph_dep = declare_dependency(link_with: shared, include_directories: public_headers)
 meson.override_dependency('fusegraph', fusegraph_dep)
 internal_dep = declare_dependency(link_with: archive, include_directories: headers,
@@ -50,6 +58,9 @@ subdir('engine/cli')
 command = executable('fusegraph', command_sources, dependencies: internal_dep,
   install: true)
 
+if not wheel
+  subdir('packaging')
+endif
 if get_option('tests') and not meson.is_subproject()
   subdir('tests')
 endif

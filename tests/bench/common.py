@@ -9,11 +9,12 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "python"))
 
 
-def parser(description):
+def parser(description, devices=True):
     made = argparse.ArgumentParser(description=description)
     library = os.environ.get("FUSEGRAPH_LIBRARY", ROOT / "build" / "libfusegraph.so")
     made.add_argument("--library", default=library, help="default: build/libfusegraph.so")
-    made.add_argument("--device", default="cpu", help="cpu (the default), cuda[:N] or hip[:N]")
+    if devices:
+        made.add_argument("--device", default="cpu", help="cpu (the default), cuda[:N] or hip[:N]")
     processors = len(os.sched_getaffinity(0))
     made.add_argument("--threads", type=int, default=processors, help="for both sides")
     return made

@@ -69,7 +69,7 @@ def export_onnx(model, example, **options):
 
 
 def onnx_runtime(model, x, y):
-    """A call that runs ONNX bytes from the tensor x into the tensor y."""
+    """A call that runs an ONNX model, a path or bytes, from the tensor x into the tensor y."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
