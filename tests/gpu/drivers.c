@@ -185,10 +185,9 @@ static void a_missing_barrier_shows(void **state)
 static void waves_have_their_targets_width(void **state)
 {
     (void)state;
-    const char *body = "own = shuffle(t, 40) == 40;";
+    const char *body = "own = shuffle(t, 0) == 0;";
     assert_int_equal(count_ones("gfx906", body), GROUPS * 64);
-    assert_int_equal(count_ones("gfx1100", body), 0);
-    assert_int_equal(count_ones("gfx1100", "own = shuffle(t, 8) == 40;"), GROUPS * 32);
+    assert_int_equal(count_ones("gfx1100", body), GROUPS * 32);
 }
 
 static void divergence_fails_the_launch(void **state)

@@ -96,6 +96,7 @@ static void define_tiling(fg_launch *launch, const fg_direct_tiling *tiling)
         {"COLUMN_STRIDE", tiling->across.stride},
         {"COLUMN_DILATION", tiling->across.dilation},
         {"PATCH_COLUMNS", tiling->across.size},
+        {"SKIPPED_COLUMNS", tiling->across.skipped},
         {"PATCH_PITCH", tiling->patch_pitch},
         {"READ_WIDTH", tiling->read_width},
         {"READS", tiling->reads},

@@ -17,7 +17,8 @@ constexpr int ROW_THREADS = (IMAGES * TILE_ROWS + ROWS - 1) / ROWS;
 constexpr int SLICE_THREADS = FILTER_THREADS * COLUMN_THREADS * ROW_THREADS;
 
 // The patch is [CHANNELS][IMAGES][PATCH_ROWS][PATCH_PITCH]. It holds every ROW_STEP-th row of the
-// input; within it, outputs are ROW_STRIDE rows apart and taps ROW_DILATION. Columns likewise.
+// input; within it, outputs are ROW_STRIDE rows apart and taps ROW_DILATION. Columns likewise,
+// but for padding that the patch leaves out: SKIPPED_COLUMNS at the start, and any past its end.
 constexpr int PLANE = IMAGES * PATCH_ROWS * PATCH_PITCH;
 constexpr int PATCH_ELEMENTS = CHANNELS * PLANE;
 constexpr int PATCH_LOADS = (PATCH_ELEMENTS + THREADS - 1) / THREADS;
@@ -84,7 +85,7 @@ struct PatchLoader {
             return output * Index(window.stride[axis]) + tap * Index(window.dilation[axis]) -
                    Index(window.pad[axis]);
         };
-        const Index top = first(1, tile.row, stage.row), left = first(2, tile.column, stage.column);
+        const Index top = first(1, tile.row, stage.row), left = first(2, tile.column, stage.column) + SKIPPED_COLUMNS;
 #pragma unroll
         for (int i = 0; i < PATCH_LOADS; i++) {
             const int column = place(i) % PATCH_PITCH, row = place(i) / PATCH_PITCH % PATCH_ROWS;
@@ -186,7 +187,9 @@ FG_DEVICE void multiply_line(const Number *patch, const int (&rows)[ROWS], const
 #pragma unroll
         for (int pixel = 0; pixel < ROWS * COLUMNS; pixel++) {
             const int row = pixel / COLUMNS, column = pixel % COLUMNS;
-            const int place = column * COLUMN_STRIDE + tap * COLUMN_DILATION;
+            const int place = column * COLUMN_STRIDE + tap * COLUMN_DILATION - SKIPPED_COLUMNS;
+            if (place < 0 || place >= PATCH_COLUMNS)
+                continue;
             const Number value = x[row][place / READ_WIDTH].at[place % READ_WIDTH];
 #pragma unroll
             for (int k = 0; k < FILTERS; k++)

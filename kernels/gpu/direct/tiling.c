@@ -48,6 +48,17 @@ static fg_direct_axis patch_axis(const fg_window *window, int axis, int64_t outp
                             ((outputs - 1) * stride + (taps - 1) * dilation) / step + 1};
 }
 
+/* Where one thread has a whole row and all its taps, the kernel knows which products are of padding
+ * when it is compiled, and the patch holds the input alone. */
+static void crop_padding(const fg_window *window, const fg_direct_choice *choice, fg_direct_axis *across)
+{
+    int64_t pad = window->pad[2];
+    if (choice->columns < window->output[2] || choice->tap_columns < window->kernel[2] || across->step > 1 || pad < 0 || pad >= across->size)
+        return;
+    across->skipped = pad;
+    across->size = fg_min(across->size - pad, window->input[2]);
+}
+
 static int64_t slice_threads(const fg_direct_choice *choice)
 {
     return fg_divide_up(choice->images * choice->tile_rows, choice->rows) *
@@ -59,6 +70,8 @@ static void lay_out_stage(const fg_window *window, fg_direct_tiling *tiling)
     const fg_direct_choice *choice = &tiling->choice;
     tiling->down = patch_axis(window, 1, choice->tile_rows, choice->tap_rows);
     tiling->across = patch_axis(window, 2, choice->tile_columns, choice->tap_columns);
+    if (choice->tile_columns == choice->columns)
+        crop_padding(window, choice, &tiling->across);
     int64_t last_start = (choice->tile_columns - choice->columns) * tiling->across.stride;
     int64_t span = tiling->across.size - last_start;
     int64_t width = last_start ? widest_pack(choice->columns * tiling->across.stride) : 4;
@@ -141,6 +154,22 @@ static int64_t registers(const fg_problem *problem, const fg_direct_tiling *tili
            4 * weight_loads(tiling);
 }
 
+/* For one filter along one of a thread's rows. */
+static int64_t row_products(const fg_direct_tiling *tiling)
+{
+    const fg_direct_choice *choice = &tiling->choice;
+    const fg_direct_axis *across = &tiling->across;
+    int64_t count = choice->columns * choice->tap_columns;
+    if (choice->tile_columns > choice->columns)
+        return count;
+    for (int64_t column = 0; column < choice->columns; column++)
+        for (int64_t tap = 0; tap < choice->tap_columns; tap++) {
+            int64_t place = column * across->stride + tap * across->dilation - across->skipped;
+            count -= place < 0 || place >= across->size;
+        }
+    return count;
+}
+
 /* In the time of one multiply-add. Local memory works beside the arithmetic, at half its rate. */
 static double stage_instructions(const fg_problem *problem, const fg_direct_tiling *tiling)
 {
@@ -149,7 +178,7 @@ static double stage_instructions(const fg_problem *problem, const fg_direct_tili
     double weights = choice->tap_columns * choice->filters;
     double reads =
         (double)(choice->rows * tiling->reads) + weights / (double)fg_min(choice->filters, 4);
-    double products = (double)(thread_sums(choice) * choice->tap_columns);
+    double products = (double)(choice->rows * choice->filters * row_products(tiling));
     if (!fg_is_float(problem->slots[FG_SLOT_X].dtype))
         products *= 2;
     double arithmetic = products + reads + 4;

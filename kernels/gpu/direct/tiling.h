@@ -17,6 +17,7 @@ typedef struct fg_direct_axis {
     int64_t step;             /* in the input, between the patch's neighbours */
     int64_t stride, dilation; /* in the patch */
     int64_t size;
+    int64_t skipped; /* places of padding that it leaves out at the start */
 } fg_direct_axis;
 
 /* All that follows from a choice. Sizes are in elements. */
