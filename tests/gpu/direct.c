@@ -44,6 +44,8 @@ static void filter_sizes(void **state)
     check_block(DIRECT("sm_75"), "shape: [5, 3, 8, 8]", "shape: [k, 3, 11, 11]", 12, "pad: 2");
     /* More taps than a stage holds: 17 is prime, and 15 goes in threes. */
     check_block(DIRECT("gfx900"), "shape: [1, 2, 19, 20]", "shape: [k, 2, 17, 15]", 3, "");
+    /* Rows that load in packs, from before their padding. */
+    check_block(DIRECT("gfx906"), "shape: [1, 3, 5, 72]", "shape: [k, 3, 3, 3]", 8, "pad: 1");
     /* A filter larger than its input. */
     check_block(DIRECT("gfx900"), "shape: [2, 2, 2, 3]", "shape: [k, 2, 3, 5]", 2, "");
 }

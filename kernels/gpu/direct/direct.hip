@@ -18,10 +18,8 @@ constexpr int SLICE_THREADS = FILTER_THREADS * COLUMN_THREADS * ROW_THREADS;
 
 // The patch is [CHANNELS][IMAGES][PATCH_ROWS][PATCH_PITCH]. It holds every ROW_STEP-th row of the
 // input; within it, outputs are ROW_STRIDE rows apart and taps ROW_DILATION. Columns likewise,
-// but for padding that the patch leaves out: SKIPPED_COLUMNS at the start, and any past its end.
+// but the patch starts SKIPPED_COLUMNS later (or earlier), and what lies outside it is padding.
 constexpr int PLANE = IMAGES * PATCH_ROWS * PATCH_PITCH;
-constexpr int PATCH_ELEMENTS = CHANNELS * PLANE;
-constexpr int PATCH_LOADS = (PATCH_ELEMENTS + THREADS - 1) / THREADS;
 constexpr int WEIGHT_LOADS = (STAGE_WEIGHTS / 4 + THREADS - 1) / THREADS;
 
 // A thread's filters come in runs of RUN, so that neighbours read neighbouring weights.
@@ -56,27 +54,48 @@ struct Seat {
 
 // ---- Loading ----
 
-FG_DEVICE bool within(Index place, i64 size) { return place >= 0 && place < Index(size); }
+FG_DEVICE bool within(i32 place, i64 size) { return u32(place) < u32(size); }
+FG_DEVICE bool within(i64 place, i64 size) { return u64(place) < u64(size); }
 
-// A thread's share of a stage's patch, on its way from global to local memory.
-struct PatchLoader {
-    Index offsets[PATCH_LOADS]; // from the stage's first channel, or -1 in the padding
-    Input values[PATCH_LOADS];
+template <class T, int N> FG_DEVICE Pack<Number, N> widen_pack(const Pack<T, N> &pack)
+{
+    Pack<Number, N> wide;
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        wide.at[i] = widen(pack.at[i]);
+    return wide;
+}
 
-    // Neighbouring threads read along whichever of columns and channels is contiguous.
-    static FG_DEVICE int number(int i) { return i * THREADS + threadIdx.x; }
-    static FG_DEVICE bool exists(int i)
-    {
-        return (i + 1) * THREADS <= PATCH_ELEMENTS || number(i) < PATCH_ELEMENTS;
-    }
-    static FG_DEVICE int channel(int i)
-    {
-        return Slot<0>::unit_axis == AXIS_C ? number(i) % CHANNELS : number(i) / PLANE;
-    }
-    static FG_DEVICE int place(int i)
-    {
-        return Slot<0>::unit_axis == AXIS_C ? number(i) / CHANNELS : number(i) % PLANE;
-    }
+// A thread's share of a stage's patch, on its way from global to local memory. Neighbouring threads
+// read neighbouring packs of LOAD_WIDTH along LOAD_AXIS, the columns or the channels.
+class PatchLoader
+{
+    static constexpr bool BY_CHANNEL = LOAD_AXIS == AXIS_C;
+    static constexpr int ACROSS =
+        BY_CHANNEL ? PATCH_COLUMNS : (PATCH_COLUMNS + LOAD_WIDTH - 1) / LOAD_WIDTH;
+    static constexpr int PLACES = IMAGES * PATCH_ROWS * ACROSS;
+    static constexpr int PLANES = BY_CHANNEL ? CHANNELS / LOAD_WIDTH : CHANNELS;
+    static constexpr int LOADS = (PLANES * PLACES + THREADS - 1) / THREADS;
+
+    // Where in the patch a thread's load number i goes. `line` counts rows through the images.
+    struct Spot {
+        bool exists;
+        int channel, line, column;
+
+        FG_DEVICE Spot(int i)
+        {
+            const unsigned number = i * THREADS + threadIdx.x;
+            const unsigned place = BY_CHANNEL ? number / PLANES : number % PLACES;
+            exists = (i + 1) * THREADS <= PLANES * PLACES || number < PLANES * PLACES;
+            channel = BY_CHANNEL ? number % PLANES * LOAD_WIDTH : number / PLACES;
+            line = place / ACROSS;
+            column = place % ACROSS * (BY_CHANNEL ? 1 : LOAD_WIDTH);
+        }
+    };
+
+    Index channel = 0;    // the next stage's first
+    Index offsets[LOADS]; // from that channel, or -1 for a zero
+    Pack<Input, LOAD_WIDTH> values[LOADS];
 
     FG_DEVICE void aim(const Parameters &p, const Tile &tile, const Stage &stage)
     {
@@ -85,15 +104,17 @@ struct PatchLoader {
             return output * Index(window.stride[axis]) + tap * Index(window.dilation[axis]) -
                    Index(window.pad[axis]);
         };
-        const Index top = first(1, tile.row, stage.row), left = first(2, tile.column, stage.column) + SKIPPED_COLUMNS;
+        const Index top = first(1, tile.row, stage.row);
+        const Index left = first(2, tile.column, stage.column) + SKIPPED_COLUMNS;
 #pragma unroll
-        for (int i = 0; i < PATCH_LOADS; i++) {
-            const int column = place(i) % PATCH_PITCH, row = place(i) / PATCH_PITCH % PATCH_ROWS;
-            Index image = tile.image + (IMAGES > 1 ? place(i) / (PATCH_ROWS * PATCH_PITCH) : 0);
-            bool inside = exists(i) && image < Index(p.images) && column < PATCH_COLUMNS;
+        for (int i = 0; i < LOADS; i++) {
+            const Spot spot(i);
+            Index image = tile.image + (IMAGES > 1 ? spot.line / PATCH_ROWS : 0);
+            bool inside = spot.exists && (IMAGES == 1 || image < Index(p.images));
             const Index depth = DEEP ? first(0, divide(image, p.depth), stage.depth) : 0;
-            const Index at[WINDOW_RANK] = {image, channel(i), depth, top + row * Index(ROW_STEP),
-                                           left + column * Index(COLUMN_STEP)};
+            const Index at[WINDOW_RANK] = {image, spot.channel, depth,
+                                           top + spot.line % PATCH_ROWS * Index(ROW_STEP),
+                                           left + spot.column * Index(COLUMN_STEP)};
             inside &= within(at[AXIS_H], window.input[1]) && within(at[AXIS_W], window.input[2]) &&
                       (!DEEP || within(depth, window.input[0]));
             Index offset = 0;
@@ -102,28 +123,48 @@ struct PatchLoader {
                 offset += at[axis] * stride_of<0>(p.tensors, axis);
             offsets[i] = inside ? offset : -1;
         }
+        channel = 0;
     }
 
-    FG_DEVICE void fetch(const Parameters &p, const Tile &tile, const Stage &stage)
+  public:
+    // Takes the stages in order, from 0.
+    FG_DEVICE void fetch(const Parameters &p, const Tile &tile, Index stage)
     {
-        if (stage.channel == 0)
-            aim(p, tile, stage);
+        if (stage == 0 || (TAPS_IN_BLOCKS && channel >= Index(p.channels)))
+            aim(p, tile, Stage(p, stage));
+        if (channel + CHANNELS > Index(p.channels)) {
+#pragma unroll
+            for (int i = 0; i < LOADS; i++)
+                offsets[i] = channel + Spot(i).channel < Index(p.channels) ? offsets[i] : -1;
+        }
         const Input *from = (const Input *)p.tensors.pointer[0] +
                             tile.group * Index(p.x_group_stride) +
-                            stage.channel * stride_of<0>(p.tensors, AXIS_C);
-        const int channels = count_before(p.channels, stage.channel, CHANNELS);
+                            channel * stride_of<0>(p.tensors, AXIS_C);
 #pragma unroll
-        for (int i = 0; i < PATCH_LOADS; i++)
-            values[i] = offsets[i] >= 0 && channel(i) < channels ? from[offsets[i]] : Input{};
+        for (int i = 0; i < LOADS; i++) {
+            values[i] = {};
+            if (offsets[i] >= 0)
+                values[i] = load_pack<LOAD_WIDTH>(from + offsets[i]);
+        }
+        channel += CHANNELS;
     }
 
     FG_DEVICE void deposit(Number *patch) const
     {
 #pragma unroll
-        for (int i = 0; i < PATCH_LOADS; i++)
-            if (exists(i))
-                patch[Slot<0>::unit_axis == AXIS_C ? channel(i) * PLANE + place(i) : number(i)] =
-                    widen(values[i]);
+        for (int i = 0; i < LOADS; i++) {
+            const Spot spot(i);
+            Number *to = patch + spot.channel * PLANE + spot.line * PATCH_PITCH + spot.column;
+            if (!spot.exists)
+                continue;
+            if constexpr (BY_CHANNEL) {
+#pragma unroll
+                for (int j = 0; j < LOAD_WIDTH; j++)
+                    to[j * PLANE] = widen(values[i].at[j]);
+            } else {
+                store_pack(to, widen_pack(values[i]));
+            }
+        }
     }
 };
 
@@ -150,14 +191,9 @@ struct WeightLoader {
     FG_DEVICE void deposit(Number *weights) const
     {
 #pragma unroll
-        for (int i = 0; i < WEIGHT_LOADS; i++) {
-            Pack<Number, 4> wide;
-#pragma unroll
-            for (int j = 0; j < 4; j++)
-                wide.at[j] = widen(values[i].at[j]);
+        for (int i = 0; i < WEIGHT_LOADS; i++)
             if (exists(i))
-                store_pack(weights + first(i), wide);
-        }
+                store_pack(weights + first(i), widen_pack(values[i]));
     }
 };
 
@@ -318,7 +354,7 @@ FG_KERNEL(THREADS) direct(FG_PARAMETERS(Parameters) p)
     if constexpr (PACKED)
         next_weights.fetch(p, tile, 0);
     wait_for_earlier_launch();
-    next_patch.fetch(p, tile, Stage(p, 0));
+    next_patch.fetch(p, tile, 0);
 
     Sums sums = {}, earlier = {};
     for (Index stage = 1; stage <= Index(p.stages.value); stage++) {
@@ -329,7 +365,7 @@ FG_KERNEL(THREADS) direct(FG_PARAMETERS(Parameters) p)
             gather_weights(p, tile.group, tile.filter_tile, Stage(p, stage - 1), weights);
         __syncthreads();
         if (stage < Index(p.stages.value)) {
-            next_patch.fetch(p, tile, Stage(p, stage));
+            next_patch.fetch(p, tile, stage);
             if constexpr (PACKED)
                 next_weights.fetch(p, tile, stage);
         }

@@ -3,20 +3,25 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "kernels/gpu/print.h"
 
 enum {
-    MOST_THREADS = 256,
-    MOST_TAPS = 13,        /* of a stage, along one axis */
-    MOST_ROW_VALUES = 48,  /* registers for rows of the patch */
-    MOST_PATCH_LOADS = 16, /* for each thread and stage */
-    MOST_WEIGHT_LOADS = 8, /* likewise, in packs of four */
-    MOST_REGISTERS = 200,  /* by the estimate below, which leaves every target room */
+    USUAL_THREADS = 256, /* twice as many have half the registers each */
+    MOST_THREADS = 512,
+    MOST_TAPS = 13,            /* of a stage, along one axis */
+    MOST_ROW_VALUES = 48,      /* registers for rows of the patch */
+    MOST_PATCH_REGISTERS = 48, /* for a thread's share of the next stage */
+    MOST_WEIGHT_LOADS = 8,     /* for each thread and stage, in packs of four */
+    MOST_REGISTERS = 200,      /* by the estimate below, which leaves every target room */
     MOST_SHARED_BYTES = 48 * 1024,
     LONGEST_PLAIN_SUM = 8192 /* its rounding error stays under 3e-6 */
 };
 
 static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-static int64_t widest_pack(int64_t elements) { return common_divisor(4, elements); }
+static int64_t widest_pack(int64_t elements)
+{
+    return elements % 4 == 0 ? 4 : elements % 2 == 0 ? 2 : 1;
+}
 
 /* Lines that are an odd number of packs apart start in different banks. */
 static int64_t odd_pitch(int64_t elements, int64_t width)
@@ -50,10 +55,12 @@ static fg_direct_axis patch_axis(const fg_window *window, int axis, int64_t outp
 
 /* Where one thread has a whole row and all its taps, the kernel knows which products are of padding
  * when it is compiled, and the patch holds the input alone. */
-static void crop_padding(const fg_window *window, const fg_direct_choice *choice, fg_direct_axis *across)
+static void crop_padding(const fg_window *window, const fg_direct_choice *choice,
+                         fg_direct_axis *across)
 {
     int64_t pad = window->pad[2];
-    if (choice->columns < window->output[2] || choice->tap_columns < window->kernel[2] || across->step > 1 || pad < 0 || pad >= across->size)
+    if (choice->columns < window->output[2] || choice->tap_columns < window->kernel[2] ||
+        across->step > 1 || pad < 0 || pad >= across->size)
         return;
     across->skipped = pad;
     across->size = fg_min(across->size - pad, window->input[2]);
@@ -65,20 +72,49 @@ static int64_t slice_threads(const fg_direct_choice *choice)
            (choice->tile_columns / choice->columns) * (choice->tile_filters / choice->filters);
 }
 
-static void lay_out_stage(const fg_window *window, fg_direct_tiling *tiling)
+/* A pack must be aligned, and lie wholly inside the input or wholly outside. */
+static void choose_loads(const fg_problem *problem, fg_direct_tiling *tiling)
 {
+    const fg_conv *conv = &problem->conv;
+    const fg_direct_choice *choice = &tiling->choice;
+    fg_direct_axis *across = &tiling->across;
+    bool by_channel = fg_gpu_unit_axis(problem, FG_SLOT_X) == FG_AXIS_C;
+    tiling->load_axis = by_channel ? FG_AXIS_C : FG_AXIS_W;
+    int64_t sizes = fg_gpu_pack(problem, FG_SLOT_X, (int)tiling->load_axis) |
+                    (conv->groups > 1 ? conv->x_group_stride : 0);
+    if (by_channel)
+        sizes |= conv->channels | choice->channels;
+    else if (across->step > 1 || choice->tap_columns < conv->window.kernel[2])
+        sizes = 1;
+    else if (choice->tile_columns < conv->window.output[2])
+        sizes |= conv->window.input[2] | choice->tile_columns * conv->window.stride[2];
+    else
+        sizes |= conv->window.input[2];
+    tiling->load_width = widest_pack(sizes);
+    if (!by_channel) {
+        int64_t misalignment = (across->skipped - conv->window.pad[2]) & (tiling->load_width - 1);
+        across->skipped -= misalignment;
+        across->size += misalignment;
+    }
+}
+
+static void lay_out_stage(const fg_problem *problem, fg_direct_tiling *tiling)
+{
+    const fg_window *window = &problem->conv.window;
     const fg_direct_choice *choice = &tiling->choice;
     tiling->down = patch_axis(window, 1, choice->tile_rows, choice->tap_rows);
     tiling->across = patch_axis(window, 2, choice->tile_columns, choice->tap_columns);
     if (choice->tile_columns == choice->columns)
         crop_padding(window, choice, &tiling->across);
+    choose_loads(problem, tiling);
     int64_t last_start = (choice->tile_columns - choice->columns) * tiling->across.stride;
     int64_t span = tiling->across.size - last_start;
     int64_t width = last_start ? widest_pack(choice->columns * tiling->across.stride) : 4;
     tiling->read_width = span < 3 ? fg_min(width, span) : width;
     tiling->reads = fg_divide_up(span, tiling->read_width);
-    tiling->patch_pitch =
-        odd_pitch(last_start + tiling->reads * tiling->read_width, tiling->read_width);
+    int64_t store_width = tiling->load_axis == FG_AXIS_W ? tiling->load_width : 1;
+    tiling->patch_pitch = odd_pitch(last_start + tiling->reads * tiling->read_width,
+                                    fg_max(tiling->read_width, store_width));
     tiling->patch_elements =
         choice->channels * choice->images * tiling->down.size * tiling->patch_pitch;
     tiling->stage_weights = fg_round_up(
@@ -110,7 +146,7 @@ fg_direct_tiling fg_direct_tile(const fg_problem *problem, const fg_target *targ
     const fg_window *window = &conv->window;
     fg_direct_tiling tiling = {.choice = choice};
     tiling.threads = fg_round_up(slice_threads(&choice) * choice.slices, target->wave);
-    lay_out_stage(window, &tiling);
+    lay_out_stage(problem, &tiling);
     int64_t results = lay_out_results(problem, &tiling);
     tiling.shared_bytes = 4 * fg_max(results, tiling.stage_weights + tiling.patch_elements);
 
@@ -131,7 +167,11 @@ fg_direct_tiling fg_direct_tile(const fg_problem *problem, const fg_target *targ
 
 static int64_t patch_loads(const fg_direct_tiling *tiling)
 {
-    return fg_divide_up(tiling->patch_elements, tiling->threads);
+    int64_t lines = tiling->patch_elements / tiling->patch_pitch, width = tiling->load_width;
+    int64_t packs = tiling->load_axis == FG_AXIS_C
+                        ? lines / width * tiling->across.size
+                        : lines * fg_divide_up(tiling->across.size, width);
+    return fg_divide_up(packs, tiling->threads);
 }
 static int64_t weight_loads(const fg_direct_tiling *tiling)
 {
@@ -150,7 +190,8 @@ static int64_t registers(const fg_problem *problem, const fg_direct_tiling *tili
 {
     const fg_direct_choice *choice = &tiling->choice;
     return 24 + thread_sums(choice) * (1 + choice->long_sum) + row_values(tiling) +
-           2 * choice->filters + (problem->wide ? 5 : 3) * patch_loads(tiling) +
+           2 * choice->filters +
+           (tiling->load_width + (problem->wide ? 4 : 2)) * patch_loads(tiling) +
            4 * weight_loads(tiling);
 }
 
@@ -222,9 +263,9 @@ double fg_direct_cost(const fg_problem *problem, const fg_target *target,
                target->shared_bytes / tiling->shared_bytes);
     resident = fg_max(1, fg_min(fg_min(resident, 16), turns));
     /* A unit runs four waves at once, and needs more than that to cover their stalls. */
-    double waves = (double)(resident * tiling->threads) / target->wave;
+    double waves = (double)fg_round_up(resident * tiling->threads / target->wave, 4);
     double instruction_time = 2.0 * target->wave * target->units / target->vector_rate;
-    double busy = instructions * instruction_time * (fmax(waves, 4) + 2);
+    double busy = instructions * instruction_time * (waves + 2);
     double waiting = latency * (stages + 2);
     double work =
         (double)turns / (double)resident * (fmax(busy, waiting) + 0.25 * fmin(busy, waiting));
@@ -262,8 +303,10 @@ static void offer(search *state, const fg_direct_tiling *tiling)
 static bool fits(const search *state, const fg_direct_tiling *tiling)
 {
     return tiling->shared_bytes <= MOST_SHARED_BYTES && row_values(tiling) <= MOST_ROW_VALUES &&
-           patch_loads(tiling) <= MOST_PATCH_LOADS && weight_loads(tiling) <= MOST_WEIGHT_LOADS &&
-           registers(state->problem, tiling) <= MOST_REGISTERS;
+           patch_loads(tiling) * (tiling->load_width + 2) <= MOST_PATCH_REGISTERS &&
+           weight_loads(tiling) <= MOST_WEIGHT_LOADS &&
+           registers(state->problem, tiling) * fg_divide_up(tiling->threads, USUAL_THREADS) <=
+               MOST_REGISTERS;
 }
 
 /* The size of the fewest equal pieces of at most `most` that cover `whole`. */
@@ -284,8 +327,8 @@ static bool offer_fullest_stage(search *state, fg_direct_choice choice)
     if (unit >= 2 * conv->channels)
         return true;
     int64_t weights = unit * choice.tap_rows * choice.tap_columns * choice.tile_filters;
-    int64_t most =
-        fg_min(fg_min(units, fg_max(64 / unit, 1)), 4 * MOST_WEIGHT_LOADS * MOST_THREADS / weights);
+    int64_t most = fg_min(fg_min(units, fg_max(64 / unit, 1)),
+                          4 * MOST_WEIGHT_LOADS * USUAL_THREADS / weights);
     for (; most > 0; most /= 2) {
         choice.channels = (int32_t)unit * even_piece(units, most);
         fg_direct_tiling tiling = fg_direct_tile(state->problem, state->target, choice);
@@ -311,7 +354,7 @@ static void search_stages(search *state, fg_direct_choice choice)
     const int64_t *kernel = state->problem->conv.window.kernel;
     int64_t threads = slice_threads(&choice);
     for (choice.slices = 1; threads * choice.slices <= MOST_THREADS; choice.slices *= 2) {
-        bool more_will_be_tried = threads * choice.slices * 4 <= MOST_THREADS;
+        bool more_will_be_tried = threads * choice.slices * 4 <= USUAL_THREADS;
         if (more_will_be_tried && choice.slices * 2 < state->problem->conv.channels)
             continue;
         choice.tap_rows = tap_block(kernel[1]);

@@ -17,7 +17,7 @@ typedef struct fg_direct_axis {
     int64_t step;             /* in the input, between the patch's neighbours */
     int64_t stride, dilation; /* in the patch */
     int64_t size;
-    int64_t skipped; /* places of padding that it leaves out at the start */
+    int64_t skipped; /* places that it leaves out at the start; if negative, that it adds */
 } fg_direct_axis;
 
 /* All that follows from a choice. Sizes are in elements. */
@@ -25,7 +25,8 @@ typedef struct fg_direct_tiling {
     fg_direct_choice choice;
     fg_direct_axis down, across;
     int64_t threads;
-    int64_t read_width, reads; /* a thread takes a row of the patch in this many packs */
+    int64_t load_axis, load_width; /* threads fill the patch in packs of this many */
+    int64_t read_width, reads;     /* a thread takes a row of the patch in this many packs */
     int64_t patch_pitch, patch_elements, stage_weights;
     int64_t result_axis, result_width, result_pitch;
     int64_t shared_bytes;
