@@ -61,6 +61,12 @@ typedef struct fg_simulator_product {
 } fg_simulator_product;
 void fg_simulator_amd_product(void *const *lanes, int count);
 
+/* One wave's part in mma.sync or wgmma: 16 rows by `count` columns, each 32 bytes along k, into
+ * sums[lane]. As on the card, f32 is read as TF32 and float sums are rounded toward zero. */
+void fg_simulator_nvidia_product(fg_simulator_element type, const void *rows, const void *columns,
+                                 int count, void *const *sums, int adds);
+float fg_simulator_toward_zero(double value);
+
 /* What the simulated driver writes into a tensor map's 128 bytes. Axes are innermost first. */
 typedef struct fg_simulator_map {
     const unsigned char *address;

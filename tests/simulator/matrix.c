@@ -1,4 +1,5 @@
-/* AMD's matrix instructions, with the register layouts of its matrix instruction calculator. */
+/* Matrix instructions: AMD's with the register layouts of its matrix instruction calculator, and
+ * NVIDIA's with those of the PTX manual. */
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -113,6 +114,45 @@ void fg_simulator_amd_product(void *const *lanes, int count)
                 ((uint32_t *)sums)[i] += (uint32_t)(int32_t)term;
             else
                 ((float *)sums)[i] = (float)(((float *)sums)[i] + term);
+        }
+    }
+}
+
+float fg_simulator_toward_zero(double value)
+{
+    float nearest = (float)value;
+    return fabs((double)nearest) > fabs(value) ? nextafterf(nearest, 0) : nearest;
+}
+
+static void read_nvidia_lines(const uint32_t *words, int count, int depth,
+                              fg_simulator_element type, float (*lines)[LARGEST])
+{
+    for (int i = 0; i < count * depth; i++)
+        lines[i / depth][i % depth] = type == FG_SIMULATOR_F32 ? from_bits(words[i] & 0xffffe000)
+                                                               : element(words, i, type, 0);
+}
+
+void fg_simulator_nvidia_product(fg_simulator_element type, const void *rows, const void *columns,
+                                 int count, void *const *sums, int adds)
+{
+    bool integers = type >= FG_SIMULATOR_I8;
+    int depth = integers ? 32 : type == FG_SIMULATOR_F32 ? 8 : 16;
+    static float a[16][LARGEST], b[256][LARGEST];
+    read_nvidia_lines(rows, 16, depth, type, a);
+    read_nvidia_lines(columns, count, depth, integers ? FG_SIMULATOR_I8 : type, b);
+    for (int lane = 0; lane < 32; lane++) {
+        for (int i = 0; i < count / 2; i++) {
+            const float *row = a[lane / 4 + i / 2 % 2 * 8];
+            const float *column = b[i / 4 * 8 + lane % 4 * 2 + i % 2];
+            double sum = 0;
+            for (int k = 0; k < depth; k++)
+                sum += (double)row[k] * column[k];
+            uint32_t *whole = (uint32_t *)sums[lane] + i;
+            float *real = (float *)sums[lane] + i;
+            if (integers)
+                *whole = (adds ? *whole : 0) + (uint32_t)(int32_t)sum;
+            else
+                *real = fg_simulator_toward_zero(adds ? *real + sum : sum);
         }
     }
 }
