@@ -207,7 +207,9 @@ static double cost(const fg_gemm *gemm)
     bool overlapped = gemm->tile.teams * gemm->resident > 1;
     double busy =
         overlapped ? each * fmax(loop, epilogue) + 2 * epilogue : each * (loop + epilogue);
-    return target->launch_us + 1 + fmax(busy, fg_gemm_memory_cost(gemm)) + fg_gemm_join_cost(gemm);
+    double memory = fg_gemm_memory_cost(gemm);
+    return target->launch_us + 1 + fmax(busy, memory) + 0.1 * fmin(busy, memory) +
+           fg_gemm_join_cost(gemm);
 }
 
 static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,

@@ -73,7 +73,8 @@ int fg_product_configs(const fg_task *task, const fg_product_shape *shape,
                        fg_config configs[FG_MAX_CONFIGS], fg_reason *why)
 {
     int count = 0;
-    for (int kernel = FG_GEMM_TILED; kernel <= FG_GEMM_HOPPER; kernel++) {
+    /* Where wgmma fits, mma.sync takes up to twice as long. */
+    for (int kernel = FG_GEMM_HOPPER; kernel >= FG_GEMM_TILED && !count; kernel--) {
         for (int tile = 0, tile_count = 1; tile < tile_count; tile++) {
             const fg_config config = {{kernel, tile, FG_GEMM_IN_PLACE, 1}};
             product made;
