@@ -7,10 +7,10 @@
 enum { DEPTH, HEIGHT, WIDTH };
 enum { NO_RULE, SECOND_CHOICE, FIRST_CHOICE };
 
-/* GCN, the first two CDNAs and the first two RDNAs. */
+/* GCN, the first two CDNAs and the first two RDNAs. An unlisted GPU runs the same kernels. */
 static bool has_evidence(const fg_target *target)
 {
-    return target->vendor == FG_VENDOR_AMD && target->listed && target->matrix <= FG_MATRIX_CDNA2;
+    return target->vendor == FG_VENDOR_AMD && target->matrix <= FG_MATRIX_CDNA2;
 }
 
 /* The evidence is for forward, dense, two-dimensional f32 with channels first. */

@@ -16,3 +16,10 @@ foreach part : ['HIP', 'HIPRTC', 'COMGR', 'CUDA', 'NVRTC']
   test('headers_' + part.to_lower(), python,
     args: [files('vendor_headers.py'), part, cc.cmd_array()], suite: 'gpu')
 endforeach
+
+# These need the real compilers, and say so when they skip.
+foreach target : ['gfx803', 'gfx900', 'gfx906', 'gfx908', 'gfx90a', 'gfx942', 'gfx1011', 'gfx1012',
+                  'gfx1030', 'gfx1100', 'gfx1201', 'sm_80', 'sm_90']
+  test(target, python, args: [files('code_objects.py'), command, target], suite: 'code-objects',
+    timeout: 600)
+endforeach

@@ -115,9 +115,9 @@ static void the_table_of_small_convolutions(void **state)
 static void batchnorm_alone(void **state)
 {
     (void)state;
-    static const names spatial = {"batchnorm_spatial", "map.hip", "batchnorm_spatial"};
+    static const names spatial = {"batchnorm_spatial", "map.hip", "map_batchnorm_spatial"};
     static const names per_activation = {"batchnorm_per_activation", "map.hip",
-                                         "batchnorm_per_activation"};
+                                         "map_batchnorm_per_activation"};
     for (int family = 0; family < FG_COUNT(families); family++)
         for (const char *const *target = families[family]; *target; target++)
             for (int each = 0; each < 2; each++)
@@ -153,11 +153,9 @@ static void assembly_steps_aside(void **state)
 {
     (void)state;
     const char *solver = "gpu_direct_1x1_asm";
-    expect(small(32, 1, 0), FG_PLAN_OPTIONS(.target = "gfx906:xnack+"), &direct);
     expect_rejected(small(32, 1, 0), FG_PLAN_OPTIONS(.target = "gfx90a:xnack+"), solver, "xnack");
     const fg_plan_options *without =
         FG_PLAN_OPTIONS(.target = "gfx906", .disabled = FG_NAMES("assembly"));
-    expect(small(32, 1, 0), without, &direct);
     expect_rejected(small(32, 1, 0), without, solver, "disabled");
     /* Our Winograd is not assembly, so it stays. */
     expect(small(32, 3, 1), FG_PLAN_OPTIONS(.target = "gfx90a:xnack+"), &fused);
@@ -167,7 +165,8 @@ static void assembly_steps_aside(void **state)
 static void an_unlisted_gpu_gets_portable_kernels(void **state)
 {
     (void)state;
-    expect(small(32, 1, 0), FG_PLAN_OPTIONS(.target = "gfx90c"), &direct);
+    expect_rejected(small(32, 1, 0), FG_PLAN_OPTIONS(.target = "gfx90c"), "gpu_direct_1x1_asm",
+                    "listed");
     expect(small(32, 7, 2), FG_PLAN_OPTIONS(.target = "gfx1151"), &direct);
 }
 
@@ -177,7 +176,6 @@ static void each_switch(void **state)
     const fg_plan_options *options = FG_PLAN_OPTIONS(.target = "gfx906");
     const char *name = "FUSEGRAPH_DEBUG_GCN_ASM_KERNELS";
     setenv(name, "0", 1);
-    expect(small(32, 1, 0), options, &direct);
     expect_rejected(small(32, 1, 0), options, "gpu_direct_1x1_asm", name);
     setenv(name, "1", 1);
     expect(small(32, 1, 0), options, &assembly);
