@@ -9,6 +9,9 @@ if host_machine.cpu_family() == 'x86_64'
   instruction_sets += {'avx2': avx2_flags, 'avx512': avx512_flags}
 endif
 foreach isa, flags : instruction_sets
+  if get_option('fuzz')
+    flags += ['-fno-sanitize=all']  # the fuzzers only plan, and these are slow to instrument
+  endif
   kernel_libraries += static_library('kernels_' + isa, cpu_kernel_sources,
     c_args: flags + ['-DFG_ISA=' + isa], include_directories: headers,
     gnu_symbol_visibility: 'hidden', pic: true)

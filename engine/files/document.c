@@ -63,13 +63,18 @@ static int feed(void *user, unsigned char *buffer, size_t room, size_t *bytes)
     return !has_too_many_directives(b);
 }
 
-static fg_status encoding_error(const builder *b)
+static int line_at(const builder *b, size_t offset)
 {
-    size_t offset = b->parser.problem_offset;
     int line = 1;
     for (size_t i = 0; i < offset && i < b->length; i++)
         line += b->text[i] == '\n';
-    fg_document_set_error(b->document, line, "not UTF-8 text: %s (0x%02x at byte %zu)",
+    return line;
+}
+
+static fg_status encoding_error(const builder *b)
+{
+    size_t offset = b->parser.problem_offset;
+    fg_document_set_error(b->document, line_at(b, offset), "not UTF-8 text: %s (0x%02x at byte %zu)",
                           b->parser.problem, offset < b->length ? b->text[offset] & 0xff : 0,
                           offset);
     return FG_ERROR_GRAPH;
@@ -100,6 +105,11 @@ static fg_status syntax_error(const builder *b)
     if (parser->context && line_of(parser->context_mark) != line)
         fg_set_error("%s, %s from line %d", fg_last_error(), parser->context,
                      line_of(parser->context_mark));
+    /* Text pasted from a web page often has these, and they cannot be seen. */
+    const char *odd = memmem(b->text, (size_t)(text + length - b->text), "\xc2\xa0", 2);
+    if (odd)
+        fg_set_error("%s; line %d has a no-break space, which YAML does not take as a space",
+                     fg_last_error(), line_at(b, (size_t)(odd - b->text)));
     return FG_ERROR_GRAPH;
 }
 

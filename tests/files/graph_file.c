@@ -111,6 +111,7 @@ static void mistakes_are_named_with_their_line_and_value(void **state)
         {"[y]", "[z]", 13, "'z'"},
         {"[y]", "{y: {layuot: nhwc}}", 13, "'layuot'"},
         {"    out: y", "\tout: y", 11, "indent with spaces"},
+        {"fusegraph: 1", "fusegraph:\u00a01", 2, "line 1 has a no-break space"},
         {"pad: 1}", "pad: 1", 9, "from line 8"},
         {"in: c", "in: \xe9", 10, "not UTF-8"},
         {"in: c", "in: \"c\\0d\"", 10, "zero byte"},
