@@ -56,6 +56,7 @@ const fg_solver *fg_solver_at(int index);
 extern const fg_solver *const fg_cpu_basic_solvers[];
 extern const fg_solver *const fg_cpu_scan_solvers[];
 extern const fg_solver *const fg_cpu_conv_solvers[];
+extern const fg_solver *const fg_cpu_grouped_solvers[];
 extern const fg_solver *const fg_gpu_basic_solvers[];
 extern const fg_solver *const fg_gpu_scan_solvers[];
 extern const fg_solver *const fg_gpu_direct_solvers[];

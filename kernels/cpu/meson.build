@@ -1,3 +1,4 @@
 subdir('basic')
 subdir('scan')
 subdir('conv')
+subdir('grouped')

@@ -127,3 +127,36 @@ FG_INLINE void fg_prefetch(const void *base, int64_t bytes)
 {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)bytes));
 }
+
+/* Lane i of the result is lane sources[i] of `value`, modulo FG_LANES. */
+FG_INLINE fg_floats fg_permute(fg_floats value, fg_ints sources)
+{
+#if FG_LANES == 16
+    return _mm512_permutexvar_ps((__m512i)sources, value);
+#elif FG_LANES == 8
+    return _mm256_permutevar8x32_ps(value, (__m256i)sources);
+#else
+    sources &= 3;
+    return (fg_floats){value[sources[0]], value[sources[1]], value[sources[2]], value[sources[3]]};
+#endif
+}
+
+/* Hides where a pointer came from. An unrolled loop then steps it, where the compiler would keep
+ * each multiple of a stride on the stack. */
+FG_INLINE const void *fg_opaque(const void *pointer)
+{
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
+
+/* sum + a * b, in sum's own register. Left to itself, a compiler with few registers to spare moves
+ * sums about, spills them, and loads an operand again for each of its uses. */
+FG_INLINE fg_floats fg_accumulate(fg_floats sum, fg_floats a, fg_floats b)
+{
+#if FG_LANES >= 8
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return a * b + sum;
+#endif
+}

@@ -53,3 +53,9 @@ static inline int64_t fg_axis_size(const fg_problem *problem, int axis)
 {
     return axis < problem->rank ? problem->shape[axis] : 1;
 }
+
+/* Where part `index` starts when `size` is cut into `parts` that differ by one at the most. */
+static inline int64_t fg_part_start(int64_t size, int64_t parts, int64_t index)
+{
+    return size / parts * index + fg_min(index, size % parts);
+}
