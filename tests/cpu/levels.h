@@ -1,0 +1,25 @@
+/* Running a check at every feature level. A level that this processor lacks repeats a lower one. */
+#pragma once
+
+#include "tests/support/harness.h"
+
+/* Checks that the graph is one step on the solver `name`, in each of its configurations. */
+#define CHECK_LEVELS(name, ...)                                                             \
+    for (int level_ = 0; level_ < LEVEL_COUNT; level_++)                                    \
+    check_graph(                                                                            \
+        &(check_options){                                                                   \
+            .where = level_name(level_), .solver = name, .every_config = true, .steps = 1}, \
+        __VA_ARGS__)
+
+enum { LEVEL_COUNT = 3 };
+
+static inline const char *level_name(int level)
+{
+    return level == 0 ? "cpu:portable" : level == 1 ? "cpu:avx2" : "cpu";
+}
+
+/* For fg_context_options.masked_cpu_features. */
+static inline unsigned level_mask(int level)
+{
+    return level == 0 ? ~0u : level == 1 ? ~(unsigned)FG_CPU_AVX2 : 0;
+}
