@@ -27,7 +27,7 @@ typedef struct work_item {
     /* The filters that are being worked on. */
     int64_t filter, filter_count;
     float *sums;
-    int64_t pitch;
+    int64_t pitch, sum_rows[FG_BLOCK_PIXELS];
     bool finishes; /* the micro-kernel runs the epilogue */
     _Alignas(64) float scale[FG_BLOCK_FILTERS];
     float shift[FG_BLOCK_FILTERS];
@@ -204,7 +204,7 @@ static void multiply_strip(const work_item *item, const sum_chunk *chunk, const 
                             .row_count = strip->count,
                             .step = dense->sum.step[INNERMOST],
                             .runs = runs,
-                            .pitch = item->pitch,
+                            .sum_rows = item->sum_rows + strip->first,
                             .add = !chunk->opens,
                             .finish = chunk->closes && item->finishes ? &finish : NULL};
     int depth = list_runs(&dense->sum, chunk, strip->region, runs, &call.run_count);
@@ -214,7 +214,7 @@ static void multiply_strip(const work_item *item, const sum_chunk *chunk, const 
         int64_t filter = item->filter + column;
         call.panel = dense->weights + panel_place(item, filter, chunk->first);
         call.columns = panel_columns(dense, filter);
-        call.sums = item->sums + strip->first * item->pitch + column;
+        call.sums = item->sums + column;
         if (call.finish)
             finish = describe_finish(item, strip, column);
         int64_t ahead = next_place(item, chunk, filter) * FG_WORD_BYTES;
@@ -293,6 +293,8 @@ void FG_NAME(fg_dense_convolve)(const void *argument, size_t index, size_t worke
             item.sums = partial_sums(&item, item.split);
             item.pitch = dense->padded_filters;
         }
+        if (!item.finishes || fg_product(dense->sum.chunks, FG_SUM_RANK) > 1)
+            fill_steps(item.sum_rows, item.pixel_count, 0, item.pitch);
         multiply_block(&item);
         if (whole && !item.finishes)
             run_program(&item);

@@ -184,16 +184,40 @@ static int dense_configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
 /* Words multiplied for one column, counting the stalls of regions too small to fill a tile. */
 static double row_words(const fg_conv *conv, fg_word word)
 {
-    enum { ROWS_TO_HIDE_LATENCY = 4 };
+
     double words = 0;
     fg_region region = fg_region_first(conv);
     do {
         double taps = 1;
         for (int axis = 0; axis < FG_SPATIAL; axis++)
             taps *= (double)(region.end_tap[axis] - region.first_tap[axis]);
-        words += taps * (double)fg_max(region.count, ROWS_TO_HIDE_LATENCY);
+        words += taps * (double)fg_max(region.count, FG_BUSY_ROWS);
     } while (fg_region_next(conv, &region));
     return words * (double)channel_words(conv, word);
+}
+
+static double cost_products(const fg_task *task, const fg_dense *dense)
+{
+    const double pixel_us = 0.002, item_us = 0.1;
+    const fg_conv *conv = &task->problem->conv;
+    const fg_target *target = task->target;
+    fg_isa isa = fg_isa_of(target);
+    int64_t strips =
+        fg_divide_up(dense->pixels, dense->block_pixels) + fg_region_list(conv, NULL) - 1;
+    double calls =
+        (double)(strips * dense->groups * fg_divide_up(dense->filters, fg_panel_width(isa))) *
+        (double)fg_product(dense->sum.chunks, FG_SUM_RANK);
+    /* A panel of one vector is bound by loading A. */
+    int64_t columns = dense->groups * fg_max(dense->padded_filters, 3 * fg_isa_lanes(isa) / 2);
+    double cost = fg_multiply_cost(target, dense->word,
+                                   row_words(conv, dense->word) * (double)columns, calls);
+    /* A window whose words are far apart uses a part of each cache line, and a few cache sets. */
+    if (llabs(dense->sum.step[INNERMOST]) > FG_LINE_BYTES)
+        cost *= 1.3;
+    else if (dense->sum.size[INNERMOST] < 8 && dense->sum.depth > 64)
+        cost *= 1.05;
+    double items = (double)fg_product(dense->items, FG_ITEM_RANK);
+    return cost + items * (item_us + pixel_us * (double)dense->block_pixels) / target->units;
 }
 
 static double dense_cost(const fg_task *task, const fg_config *config)
@@ -204,15 +228,10 @@ static double dense_cost(const fg_task *task, const fg_config *config)
     fg_dense dense;
     describe(task, config, &dense);
     double columns = (double)(dense.groups * dense.padded_filters);
-    double products = fg_multiply_cost(target, dense.word, row_words(conv, dense.word) * columns);
-    /* A window whose words are far apart uses a part of each cache line, and a few cache sets. */
-    if (llabs(dense.sum.step[INNERMOST]) > 64)
-        products *= 1.2;
-    else if (dense.sum.size[INNERMOST] < 8 && dense.sum.depth > 64)
-        products *= 1.1;
+    double products = cost_products(task, &dense);
     double weight_bytes = columns * (double)dense.sum.depth * FG_WORD_BYTES;
-    double work =
-        fg_overlapped_cost(products, weight_bytes / target->bytes_rate) + fg_epilogue_cost(task);
+    double work = fg_overlapped_cost(products, weight_bytes / target->bytes_rate) +
+                  fg_epilogue_cost(task, conv->window.output[FG_SPATIAL - 1]);
     double cost = fg_launch_cost(target, work, fg_product(dense.items, FG_ITEM_RANK));
     if (config->values[STAGED])
         cost += fg_copy_cost(target, &problem->slots[FG_SLOT_X], FG_AXIS_C,

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/integer.h"
+
 static bool is_vectors(const fg_problem *problem, int slot)
 {
     const fg_operand *operand = &problem->slots[slot];
@@ -15,12 +17,6 @@ static bool match(const fg_problem *problem, fg_simple_epilogue *simple)
            (simple->residual < 0 || is_vectors(problem, simple->residual));
 }
 
-bool fg_epilogue_fits_registers(const fg_problem *problem)
-{
-    fg_simple_epilogue simple;
-    return match(problem, &simple);
-}
-
 void fg_epilogue_bind(const fg_task *task, fg_recipe *recipe, fg_launch *launch,
                       fg_cpu_epilogue *epilogue)
 {
@@ -30,14 +26,23 @@ void fg_epilogue_bind(const fg_task *task, fg_recipe *recipe, fg_launch *launch,
     epilogue->in_registers = match(problem, &epilogue->simple);
 }
 
-double fg_epilogue_cost(const fg_task *task)
+double fg_epilogue_cost(const fg_task *task, int64_t rows)
 {
     enum { IN_REGISTERS = 6 }; /* operations at the peak rate, for each element */
+    const double call_us = 0.06, pixel_us = 0.01, scattered_us = 0.0006;
     const fg_problem *problem = task->problem;
+    const fg_target *target = task->target;
+    int lanes = fg_isa_lanes(fg_isa_of(target));
     double count = (double)fg_problem_count(problem);
-    if (fg_epilogue_fits_registers(problem))
-        return IN_REGISTERS * count / task->target->vector_rate;
-    return fg_cpu_program_cost(task->target, &problem->after, count) / task->target->units;
+    fg_simple_epilogue simple;
+    if (match(problem, &simple) && problem->conv.filters % lanes == 0)
+        return IN_REGISTERS * count / target->vector_rate;
+    double pixels = count / (double)fg_min(problem->conv.filters, 64);
+    double cost = fg_cpu_program_cost(target, &problem->after, count) +
+                  pixels * (pixel_us + call_us / (double)rows);
+    if (problem->slots[fg_problem_result(problem)].strides[FG_AXIS_C] > 1 && rows < lanes)
+        cost += count * scattered_us;
+    return cost / target->units;
 }
 
 static void read_channels(const fg_cpu_program *program, int slot, float absent, int64_t first,

@@ -10,12 +10,11 @@ typedef struct fg_cpu_epilogue {
     fg_simple_epilogue simple;
 } fg_cpu_epilogue;
 
-bool fg_epilogue_fits_registers(const fg_problem *problem);
 void fg_epilogue_bind(const fg_task *task, fg_recipe *recipe, fg_launch *launch,
                       fg_cpu_epilogue *epilogue);
 
-/* Microseconds that the epilogue adds to the convolution that it ends. */
-double fg_epilogue_cost(const fg_task *task);
+/* Microseconds that the epilogue adds, if a program is given `rows` pixels at a time. */
+double fg_epilogue_cost(const fg_task *task, int64_t rows);
 
 /* The simple epilogue's scale and shift for `count` channels from `first` on. */
 void fg_epilogue_affine(const fg_cpu_epilogue *epilogue, int64_t first, int64_t count, float *scale,

@@ -3,11 +3,7 @@
 #include "kernels/cpu/conv/unroll.h"
 #include "kernels/cpu/simd.h"
 
-enum {
-    MOST_VECTORS = FG_PANEL_WIDTH(FG_LANES) / FG_LANES,
-    UNROLLED = FG_UNROLLED_LINES(FG_LANES),
-    UNROLLED_ROWS = 4
-};
+enum { MOST_VECTORS = FG_PANEL_WIDTH(FG_LANES) / FG_LANES, UNROLLED = FG_UNROLLED_LINES(FG_LANES) };
 
 /* Words of every kind travel in float vectors, as bits. */
 typedef fg_floats register_tile[FG_TILE_ROWS][MOST_VECTORS];
@@ -67,6 +63,12 @@ FG_INLINE void multiply_line(fg_word word, int rows, int vectors, const char *co
     }
 }
 
+FG_INLINE void fetch_ahead(uintptr_t *ahead, int64_t step)
+{
+    __builtin_prefetch((const void *)*ahead, 0, 2);
+    *ahead += (uintptr_t)step;
+}
+
 FG_INLINE void accumulate(const fg_product_call *call, fg_word word, int rows, int vectors,
                           int64_t first, uintptr_t *ahead, register_tile tile)
 {
@@ -80,14 +82,13 @@ FG_INLINE void accumulate(const fg_product_call *call, fg_word word, int rows, i
         const float *b = call->panel + run->first * width, *end = b + run->length * width;
         int64_t offset = run->offset;
         /* The loop's own instructions cost 15% where two threads share a core's front end. */
-        if (rows >= UNROLLED_ROWS && step == FG_WORD_BYTES) {
+        if (UNROLLED > 1 && rows >= FG_BUSY_ROWS && step == FG_WORD_BYTES) {
             const float *last = b + (run->length & -UNROLLED) * width;
             for (; b != last; b += UNROLLED * width) {
                 FG_EACH (i, UNROLLED)
                     multiply_line(word, rows, vectors, a, offset + i * FG_WORD_BYTES, b + i * width,
                                   tile);
-                __builtin_prefetch((const void *)*ahead, 0, 2);
-                *ahead += (uintptr_t)ahead_step;
+                fetch_ahead(ahead, ahead_step);
                 offset += UNROLLED * FG_WORD_BYTES;
                 FG_OPAQUE(offset);
                 FG_OPAQUE(b);
@@ -95,6 +96,8 @@ FG_INLINE void accumulate(const fg_product_call *call, fg_word word, int rows, i
         }
         for (; b != end; b += width) {
             multiply_line(word, rows, vectors, a, offset, b, tile);
+            if (UNROLLED == 1)
+                fetch_ahead(ahead, ahead_step);
             offset += step;
             FG_OPAQUE(offset);
         }
@@ -138,21 +141,23 @@ FG_INLINE uintptr_t multiply_tiles(const fg_product_call *call, fg_word word, in
             FG_EACH (vector, vectors)
                 tile[row][vector] = (fg_floats){0};
         accumulate(call, word, rows, vectors, first, &ahead, tile);
-        int64_t pitch = call->pitch;
-        float *sums = call->sums + first * pitch;
+        float *sums = call->sums;
+        const int64_t *sum_rows = call->sum_rows + first;
         if (call->add) {
             FG_EACH (row, rows)
                 FG_EACH (vector, vectors)
                     tile[row][vector] = add(word, tile[row][vector],
-                                            fg_load(sums + row * pitch + vector * FG_LANES));
+                                            fg_load(sums + sum_rows[row] + vector * FG_LANES));
         }
         if (!is_integer(word) && call->finish) {
             finish_tile(call->finish, rows, vectors, first, tile);
             continue;
         }
-        FG_EACH (row, rows)
+        FG_EACH (row, rows) {
+            float *to = sums + sum_rows[row];
             FG_EACH (vector, vectors)
-                fg_store(sums + row * pitch + vector * FG_LANES, tile[row][vector]);
+                fg_store(to + vector * FG_LANES, tile[row][vector]);
+        }
     }
     return ahead;
 }
@@ -186,7 +191,7 @@ typedef uintptr_t tile_loop(const fg_product_call *call, int64_t first, int64_t 
 TILES(DEFINE)
 static tile_loop *const tile_loops[][MOST_VECTORS][FG_TILE_ROWS] = {TILES(LIST)};
 
-/* Rows are shared evenly among the tiles: a tile of one or two would wait on its own sums. */
+/* Rows are shared evenly among the tiles, so that the last is not left with too few. */
 void FG_NAME(fg_multiply)(const fg_product_call *call)
 {
     tile_loop *const *loops = tile_loops[call->word][call->columns / FG_LANES - 1];

@@ -26,6 +26,8 @@ typedef enum fg_word {
 } fg_word;
 
 enum { FG_WORD_BYTES = 4, FG_TILE_ROWS = 6, FG_WIDEST_PANEL = 64 };
+enum { FG_BUSY_ROWS = 4 }; /* a tile of fewer rows waits on its own sums, and is no faster */
+enum { FG_LINE_BYTES = 64, FG_LINE_FLOATS = FG_LINE_BYTES / FG_WORD_BYTES }; /* of cache */
 
 static inline int fg_word_parts(fg_word word)
 {
@@ -60,10 +62,9 @@ typedef struct fg_product_call {
     int run_count; /* may be 0 */
     const float *panel;
     int columns; /* the panel's */
-    /* Sums are f32 or i32, with `pitch` words from row to row. They are read only under `add`, and
-     * written only without `finish`. */
+    /* Sums are f32 or i32. They are read only under `add`, and written only without `finish`. */
     float *sums;
-    int64_t pitch;
+    const int64_t *sum_rows; /* in words */
     bool add;
     const fg_finish *finish;
     /* A hint: the call draws memory into cache from `ahead` on, by `ahead_step` bytes in each turn
@@ -72,17 +73,18 @@ typedef struct fg_product_call {
     int64_t ahead_step;
 } fg_product_call;
 
-#define FG_UNROLLED_LINES(lanes) ((lanes) == 8 ? 4 : 1) /* of B, in a turn */
+/* Lines of B in a turn. With AVX-512 one line is work enough to hide the loop. */
+#define FG_UNROLLED_LINES(lanes) ((lanes) == 8 ? 4 : 1)
 
 /* Spreads the fetching of `bytes` over a call whose runs have `depth` words in all. */
 static inline void fg_fetch_ahead(fg_product_call *call, int lanes, uintptr_t from, int bytes,
                                   int depth)
 {
-    enum { CACHE_LINE = 64 };
+
     int turns =
         (int)fg_divide_up(call->row_count, FG_TILE_ROWS) * (depth / FG_UNROLLED_LINES(lanes));
     call->ahead = from;
-    call->ahead_step = turns ? fg_min(CACHE_LINE, (bytes + turns - 1) / turns) : 0;
+    call->ahead_step = turns ? fg_min(FG_LINE_BYTES, (bytes + turns - 1) / turns) : 0;
 }
 
 typedef void fg_cpu_multiply(const fg_product_call *call);

@@ -7,8 +7,8 @@
 extern const fg_solver fg_cpu_implicit_gemm, fg_cpu_winograd_fused;
 extern const fg_solver fg_cpu_winograd_multipass[]; /* F(2, 3) to F(6, 3) */
 
-/* For `words` products of two words, on every thread, with their operands in cache. */
-double fg_multiply_cost(const fg_target *target, fg_word word, double words);
+/* For `words` products of two words in `calls` calls, on all threads, with operands in cache. */
+double fg_multiply_cost(const fg_target *target, fg_word word, double words, double calls);
 /* Computing while memory is being fetched ahead. */
 double fg_overlapped_cost(double computing, double fetching);
 /* A launch of equal items, which would take `work` if it kept every thread busy. */

@@ -2,8 +2,7 @@
 
 #include "kernels/cpu/simd.h"
 
-/* The output transform magnifies the sums' rounding errors, so sums are made in short pieces. */
-enum { PANEL = FG_PANEL_WIDTH(FG_LANES), CHUNK_DEPTH = 128 };
+enum { PANEL = FG_PANEL_WIDTH(FG_LANES) };
 
 /* In floats from the start of the weights. */
 static int64_t panel_place(const fg_cpu_winograd_shape *shape, int64_t group, int point,
@@ -12,23 +11,50 @@ static int64_t panel_place(const fg_cpu_winograd_shape *shape, int64_t group, in
     return ((group * shape->tiling.points + point) * shape->padded_filters + filter) * shape->depth;
 }
 
-static void multiply_point(const fg_cpu_winograd *winograd, const fg_winograd_part *part, int point)
+/* The point at infinity reaches only a tile's last row or column, which a tile that overhangs the
+ * image does not have. So there are four kinds of point, each needed by its own list of tiles. */
+enum { LAST_COLUMN = 1, LAST_ROW = 2, POINT_KINDS = 4 };
+
+typedef struct tile_list {
+    int64_t count, input_rows[FG_WINOGRAD_BLOCK_TILES], product_rows[FG_WINOGRAD_BLOCK_TILES];
+} tile_list;
+
+static int point_kind(int m, int row, int column)
+{
+    return (row == m + 1 ? LAST_ROW : 0) | (column == m + 1 ? LAST_COLUMN : 0);
+}
+
+static void list_tiles(const fg_cpu_winograd_shape *shape, const fg_winograd_part *part, int kind,
+                       tile_list *list)
+{
+    const int64_t *output = shape->conv.window.output;
+    int64_t tiles[] = {shape->tiling.down, shape->tiling.across}, at[2], count = 0;
+    int64_t down = kind & LAST_ROW ? output[FG_HEIGHT] / shape->m : tiles[0];
+    int64_t across = kind & LAST_COLUMN ? output[FG_WIDTH] / shape->m : tiles[1];
+    fg_unflatten(part->first_tile, tiles, 2, at);
+    for (int64_t tile = 0; tile < part->tiles; tile++, fg_advance(at, tiles, 2)) {
+        list->input_rows[count] = tile * part->inputs.tile_pitch * FG_WORD_BYTES;
+        list->product_rows[count] = tile * part->products.tile_pitch;
+        count += at[0] < down && at[1] < across;
+    }
+    list->count = count;
+}
+
+static void multiply_point(const fg_cpu_winograd *winograd, const fg_winograd_part *part, int point,
+                           const tile_list *list)
 {
     const fg_cpu_winograd_shape *shape = &winograd->shape;
-    int64_t rows[FG_WINOGRAD_BLOCK_TILES];
-    for (int64_t row = 0; row < part->tiles; row++)
-        rows[row] = row * part->inputs.tile_pitch * FG_WORD_BYTES;
     fg_run run = {0};
     fg_product_call call = {
         .word = FG_WORD_F32,
         .a = (const char *)(part->inputs.data + point * part->inputs.point_pitch),
-        .rows = rows,
-        .row_count = part->tiles,
+        .rows = list->input_rows,
+        .row_count = list->count,
         .step = FG_WORD_BYTES,
         .runs = &run,
         .run_count = 1,
-        .pitch = part->products.tile_pitch};
-    int64_t chunk = fg_divide_up(shape->depth, fg_divide_up(shape->depth, CHUNK_DEPTH));
+        .sum_rows = list->product_rows};
+    int64_t chunk = fg_divide_up(shape->depth, fg_divide_up(shape->depth, FG_WINOGRAD_CHUNK_DEPTH));
     for (int64_t column = 0; column < part->filters; column += PANEL) {
         int64_t filter = part->first_filter + column;
         int64_t place = panel_place(shape, part->group, point, filter);
@@ -80,8 +106,13 @@ void FG_NAME(fg_winograd_fused)(const void *argument, size_t item, size_t worker
     const fg_cpu_winograd *winograd = argument;
     fg_winograd_part part = choose_part(winograd, (int64_t)item, (int64_t)worker);
     FG_NAME(fg_winograd_transform_inputs)(winograd, &part);
-    for (int point = 0; point < winograd->shape.tiling.points; point++)
-        multiply_point(winograd, &part, point);
+    tile_list lists[POINT_KINDS];
+    for (int kind = 0; kind < POINT_KINDS; kind++)
+        list_tiles(&winograd->shape, &part, kind, &lists[kind]);
+    int m = winograd->shape.m, point = 0;
+    for (int row = 0; row < m + 2; row++)
+        for (int column = 0; column < m + 2; column++)
+            multiply_point(winograd, &part, point++, &lists[point_kind(m, row, column)]);
     FG_NAME(fg_winograd_transform_products)(winograd, &part);
 }
 
@@ -112,7 +143,10 @@ void FG_NAME(fg_winograd_product_pass)(const void *argument, size_t item, size_t
     int64_t items[] = {shape->conv.groups, shape->tiling.points, parts}, at[3];
     fg_unflatten((int64_t)item, items, 3, at);
     fg_winograd_part part = part_of_pass(winograd, at[0] * parts + at[2]);
-    multiply_point(winograd, &part, (int)at[1]);
+    int point = (int)at[1], side = shape->m + 2;
+    tile_list list;
+    list_tiles(shape, &part, point_kind(shape->m, point / side, point % side), &list);
+    multiply_point(winograd, &part, point, &list);
 }
 
 void FG_NAME(fg_winograd_output_pass)(const void *argument, size_t item, size_t worker)

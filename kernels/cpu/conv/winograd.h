@@ -13,7 +13,11 @@
 #include "kernels/cpu/conv/multiply.h"
 #include "kernels/winograd.h"
 
+enum { FG_HEIGHT = 1, FG_WIDTH = 2 };  /* among a window's axes */
 enum { FG_WINOGRAD_BLOCK_TILES = 96 }; /* the most that are multiplied at once */
+
+/* The output transform magnifies the sums' rounding errors, so sums are made in short pieces. */
+enum { FG_WINOGRAD_CHUNK_DEPTH = 128 };
 
 typedef struct fg_cpu_winograd_shape {
     int m;

@@ -3,7 +3,7 @@
 #include "kernels/cpu/conv/words.h"
 #include "kernels/cpu/simd.h"
 
-enum { TAPS = FG_WINOGRAD_TAPS, HEIGHT = 1, WIDTH = 2, PANEL = FG_PANEL_WIDTH(FG_LANES) };
+enum { TAPS = FG_WINOGRAD_TAPS, PANEL = FG_PANEL_WIDTH(FG_LANES) };
 
 /* Some channels of one 3x3 piece of a panel's filters. What the filter lacks is zero. */
 enum { PIECE_CHANNELS = 512 / PANEL, PIECE_FLOATS = PIECE_CHANNELS * PANEL };
@@ -23,8 +23,8 @@ static void gather_piece(const fg_winograd_packing *packing, int64_t offset, int
                          .pitch = fg_round_up(filters, FG_LANES),
                          .spacing = 1};
     memset(piece, 0, sizeof(filter_piece));
-    int64_t rows = fg_min(TAPS, conv->window.kernel[HEIGHT] - corner[0]);
-    int64_t columns = fg_min(TAPS, conv->window.kernel[WIDTH] - corner[1]);
+    int64_t rows = fg_min(TAPS, conv->window.kernel[FG_HEIGHT] - corner[0]);
+    int64_t columns = fg_min(TAPS, conv->window.kernel[FG_WIDTH] - corner[1]);
     for (int row = 0; row < rows && copy.lines > 0; row++)
         for (int column = 0; column < columns; column++) {
             int64_t tap = channel * strides[FG_AXIS_C] + (corner[0] + row) * strides[FG_AXIS_H] +

@@ -30,8 +30,7 @@ static int64_t weight_bytes(const fg_cpu_winograd_shape *shape)
 /* An odd number of cache lines, so that lines a pitch apart fall in different cache sets. */
 static int64_t spread_pitch(int64_t floats)
 {
-    enum { LINE_FLOATS = 16 };
-    return (fg_divide_up(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
+    return (fg_divide_up(floats, FG_LINE_FLOATS) | 1) * FG_LINE_FLOATS;
 }
 
 static fg_point_matrices describe_matrices(int64_t tiles, int64_t columns)
@@ -121,33 +120,65 @@ static fg_launch *append_launch(const fg_task *task, const fg_cpu_winograd *desc
     return launch;
 }
 
+static double point_count(const fg_cpu_winograd_shape *shape)
+{
+    return (double)(shape->conv.groups * shape->conv.batch * shape->tiling.tiles) *
+           shape->tiling.points;
+}
+
 /* The times of the stages on all threads, each done once for every tile. */
 typedef struct stage_costs {
     double inputs, products, outputs, packing;
 } stage_costs;
 
-/* `rows` tiles are multiplied at once, and the weights are read `readings` times. */
+/* The share of its points that the average tile needs: those that overhang skip some. */
+static double needed_share(const fg_cpu_winograd_shape *shape)
+{
+    const int64_t *output = shape->conv.window.output;
+    double side = shape->m + 2;
+    return (1 - (output[FG_HEIGHT] % shape->m != 0) / (side * (double)shape->tiling.down)) *
+           (1 - (output[FG_WIDTH] % shape->m != 0) / (side * (double)shape->tiling.across));
+}
+
+/* The tiles are multiplied in `blocks` blocks, and the weights are read `readings` times. They come
+ * from memory the first time, since in a network other layers have run in between. */
+static double cost_products(const fg_task *task, const fg_cpu_winograd_shape *shape, int64_t blocks,
+                            int64_t readings)
+{
+    bool side_by_side = !task->solver->variant; /* the fused solver's blocks */
+    const double shared_cache_bytes = 24e6, cached_share = 0.2;
+    const fg_target *target = task->target;
+    double rows =
+        (double)(shape->conv.batch * shape->tiling.tiles) / (double)blocks * needed_share(shape);
+    double bytes = (double)weight_bytes(shape), words = bytes / FG_WORD_BYTES * (double)blocks;
+    double calls = words / (double)(fg_panel_width(fg_isa_of(target)) *
+                                    fg_min(shape->depth, FG_WINOGRAD_CHUNK_DEPTH));
+    double tile_overhead = 1 + 4.0 / (double)fg_min(shape->depth, FG_WINOGRAD_CHUNK_DEPTH);
+    double multiplying = fg_multiply_cost(target, FG_WORD_F32,
+                                          words * fmax(rows, FG_BUSY_ROWS) * tile_overhead, calls);
+    /* Threads that read the same weights at the same time each wait for memory. */
+    double together = side_by_side ? (double)fg_min(readings, fg_min(target->units, 8)) : 1;
+    double rereading = fmin(1, fmax(cached_share, bytes / shared_cache_bytes));
+    return fg_overlapped_cost(multiplying,
+                              bytes / target->bytes_rate *
+                                  (together + ((double)readings - together) * rereading));
+}
+
 static stage_costs cost_stages(const fg_task *task, const fg_cpu_winograd_shape *shape,
-                               int64_t rows, int64_t readings)
+                               int64_t blocks, int64_t readings)
 {
     /* A transformed number takes the time of this many operations at the peak rate. */
-    enum { INPUT = 20, GATHERED_INPUT = 50, OUTPUT = 16, CACHE_SPEEDUP = 4 };
+    enum { INPUT = 20, GATHERED_INPUT = 60, OUTPUT = 20 };
     const fg_target *target = task->target;
     const fg_operand *x = &task->problem->slots[FG_SLOT_X], *w = &task->problem->slots[FG_SLOT_W];
-    double points = (double)(shape->conv.groups * shape->conv.batch * shape->tiling.tiles) *
-                    shape->tiling.points;
-    double inputs = points * (double)shape->depth, bytes = (double)weight_bytes(shape);
-    double stalls = rows < 4 ? 4.0 / (double)rows : 1;
-    double multiplying =
-        fg_multiply_cost(target, FG_WORD_F32, inputs * (double)shape->padded_filters * stalls);
-    double fetching = bytes / target->bytes_rate * (1 + (double)(readings - 1) / CACHE_SPEEDUP);
+    double time = point_count(shape) / target->vector_rate;
     bool adjacent = x->dtype == FG_F32 && x->strides[FG_AXIS_C] == 1;
     return (stage_costs){
-        .inputs = inputs * (adjacent ? INPUT : GATHERED_INPUT) / target->vector_rate,
-        .products = fg_overlapped_cost(multiplying, fetching),
-        .outputs = points * (double)shape->padded_filters * OUTPUT / target->vector_rate +
-                   fg_epilogue_cost(task),
-        .packing = w->constant ? 0 : fg_copy_cost(target, w, FG_AXIS_N, bytes)};
+        .inputs = time * (double)shape->depth * (adjacent ? INPUT : GATHERED_INPUT),
+        .products = cost_products(task, shape, blocks, readings),
+        .outputs = time * (double)shape->padded_filters * OUTPUT + fg_epilogue_cost(task, shape->m),
+        .packing =
+            w->constant ? 0 : fg_copy_cost(target, w, FG_AXIS_N, (double)weight_bytes(shape))};
 }
 
 static void describe_fused(const fg_task *task, const fg_config *config, fg_cpu_winograd *winograd)
@@ -163,6 +194,16 @@ static void describe_fused(const fg_task *task, const fg_config *config, fg_cpu_
     int64_t rows = fg_divide_up(winograd->tiles, winograd->blocks);
     winograd->inputs = describe_matrices(rows, shape->depth);
     winograd->products = describe_matrices(rows, winograd->span_filters);
+}
+
+static bool fused_applies(const fg_task *task, fg_reason *why)
+{
+    const fg_conv *conv = &task->problem->conv;
+    if (conv->direction == FG_BACKWARD_WEIGHTS)
+        return fg_refuse(why, "needs a forward or backward-data convolution, got backward-weights");
+    if (fg_product(conv->window.kernel, FG_SPATIAL) == 1)
+        return fg_refuse(why, "needs a filter of more than one tap, got 1x1");
+    return fg_winograd_applies(task, why);
 }
 
 static int fused_configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
@@ -191,8 +232,7 @@ static double spilled(const fg_target *target, double bytes)
 /* Writing and reading back every transformed number, through the shared cache. */
 static double spill_cost(const fg_target *target, const fg_cpu_winograd_shape *shape)
 {
-    double numbers = (double)(shape->conv.groups * shape->conv.batch * shape->tiling.tiles) *
-                     shape->tiling.points * (double)(shape->depth + shape->padded_filters);
+    double numbers = point_count(shape) * (double)(shape->depth + shape->padded_filters);
     return 0.3 * numbers * FG_WORD_BYTES / target->bytes_rate;
 }
 
@@ -201,10 +241,11 @@ static double fused_cost(const fg_task *task, const fg_config *config)
     fg_cpu_winograd winograd;
     describe_fused(task, config, &winograd);
     const fg_cpu_winograd_shape *shape = &winograd.shape;
-    stage_costs costs = cost_stages(task, shape, winograd.tiles / winograd.blocks, winograd.blocks);
+    stage_costs costs = cost_stages(task, shape, winograd.blocks, winograd.blocks);
     double spans = (double)fg_divide_up(shape->conv.filters, winograd.span_filters);
     double bytes = (double)(matrix_bytes(&winograd, &winograd.inputs, 1) +
-                            matrix_bytes(&winograd, &winograd.products, 1));
+                            matrix_bytes(&winograd, &winograd.products, 1) +
+                            weight_bytes(shape) / shape->conv.groups / 4);
     double work = spans * costs.inputs + costs.products + costs.outputs +
                   spilled(task->target, bytes) * spill_cost(task->target, shape);
     return fg_launch_cost(task->target, work, part_count(&winograd)) + costs.packing;
@@ -223,7 +264,7 @@ static void fused_build(const fg_task *task, const fg_config *config, fg_recipe 
 const fg_solver fg_cpu_winograd_fused = {.name = "cpu_winograd_fused",
                                          .algorithm = "winograd_fused",
                                          .anchor = FG_ANCHOR_CONV,
-                                         .applies = fg_winograd_applies,
+                                         .applies = fused_applies,
                                          .configs = fused_configs,
                                          .cost = fused_cost,
                                          .build = fused_build};
@@ -277,7 +318,7 @@ static void divide_products(const fg_task *task, fg_cpu_winograd *winograd)
 
 static bool multipass_applies(const fg_task *task, fg_reason *why)
 {
-    if (!fg_winograd_applies_3x3(task, why))
+    if (!fg_winograd_applies_3x3(task, why) || !fused_applies(task, why))
         return false;
     fg_cpu_winograd winograd = {.shape = describe_shape(task, task->solver->variant)};
     int64_t least = size_passes(task, 1, &winograd);
@@ -305,7 +346,8 @@ static double multipass_cost(const fg_task *task, const fg_config *config)
     describe_passes(task, config, &winograd);
     const fg_cpu_winograd_shape *shape = &winograd.shape;
     int64_t passes = fg_divide_up(shape->conv.batch * shape->tiling.tiles, winograd.tiles);
-    stage_costs costs = cost_stages(task, shape, winograd.tiles, passes);
+    stage_costs costs = cost_stages(
+        task, shape, passes * fg_divide_up(winograd.tiles, FG_WINOGRAD_BLOCK_TILES), passes);
     divide_transforms(task, &winograd);
     double cost = fg_launch_cost(target, costs.inputs + costs.outputs, part_count(&winograd));
     divide_products(task, &winograd);

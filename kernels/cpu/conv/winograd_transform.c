@@ -7,7 +7,7 @@
 #include "kernels/cpu/conv/words.h"
 #include "kernels/cpu/simd.h"
 
-enum { SIDE = FG_WINOGRAD_MOST_POINTS, HEIGHT = 1, WIDTH = 2, PIECE_CHANNELS = 128 };
+enum { SIDE = FG_WINOGRAD_MOST_POINTS, PIECE_CHANNELS = 128 };
 
 /* A sum of vectors times constants, in which factors of 0 and 1 cost nothing. */
 typedef struct combination {
@@ -103,6 +103,14 @@ typedef struct tile_results {
     float low, high;
 } tile_results;
 
+/* A tile has more streams than the processor follows by itself, so each is fetched a line ahead. */
+FG_INLINE void fetch_next_lines(int64_t filter, const float *first, int64_t pitch, int count)
+{
+    if (filter % FG_LINE_FLOATS == 0)
+        FG_EACH (i, count)
+            __builtin_prefetch(first + i * pitch + FG_LINE_FLOATS);
+}
+
 FG_INLINE void transform_output(int m, const float *from, int64_t pitch, int64_t filters,
                                 const tile_results *results)
 {
@@ -112,6 +120,7 @@ FG_INLINE void transform_output(int m, const float *from, int64_t pitch, int64_t
         const float *point = from + filter;
 #pragma GCC unroll 1
         for (int row = 0; row < m + 2; row++) {
+            fetch_next_lines(filter, point, pitch, m + 2);
             FG_EACH (column, m + 2) {
                 line[column] = fg_load(point);
                 point += pitch;
@@ -125,6 +134,7 @@ FG_INLINE void transform_output(int m, const float *from, int64_t pitch, int64_t
             apply_output(m, half_done[column], done);
             int64_t residual = filter + column * to.residual_strides[1];
             int64_t result = filter + column * to.result_strides[1];
+            fetch_next_lines(filter, to.result + result, to.result_strides[0], m);
             FG_EACH (row, m) {
                 if (row >= to.rows)
                     break;
@@ -170,13 +180,13 @@ static input_patch place_patch(const fg_cpu_winograd *winograd, int64_t group, c
     const fg_window *window = &shape->conv.window;
     const int64_t *strides = winograd->epilogue.program.strides[FG_SLOT_X];
     input_patch patch = {group * shape->conv.x_group_stride + tile[0] * strides[FG_AXIS_N]};
-    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
-        int64_t piece = axis == HEIGHT ? piece_down : piece_across;
+    for (int axis = FG_HEIGHT; axis <= FG_WIDTH; axis++) {
+        int64_t piece = axis == FG_HEIGHT ? piece_down : piece_across;
         int64_t corner = tile[axis] * shape->m + piece * FG_WINOGRAD_TAPS - window->pad[axis];
         int64_t end = fg_max(0, fg_min(shape->m + 2, window->input[axis] - corner));
         patch.offset += corner * strides[FG_AXIS_D + axis];
-        patch.first[axis - HEIGHT] = (int)fg_min(end, fg_max(0, -corner));
-        patch.end[axis - HEIGHT] = (int)end;
+        patch.first[axis - FG_HEIGHT] = (int)fg_min(end, fg_max(0, -corner));
+        patch.end[axis - FG_HEIGHT] = (int)end;
     }
     return patch;
 }
@@ -281,8 +291,8 @@ static void finish_tile(const fg_cpu_winograd *winograd, fg_cpu_block *block, co
     const int64_t *output = winograd->shape.conv.window.output;
     int m = winograd->shape.m;
     _Alignas(64) float scale[PIECE_CHANNELS], shift[PIECE_CHANNELS];
-    tile_results results = {.rows = (int)fg_min(m, output[HEIGHT] - block->at[FG_AXIS_H]),
-                            .columns = (int)fg_min(m, output[WIDTH] - block->at[FG_AXIS_W]),
+    tile_results results = {.rows = (int)fg_min(m, output[FG_HEIGHT] - block->at[FG_AXIS_H]),
+                            .columns = (int)fg_min(m, output[FG_WIDTH] - block->at[FG_AXIS_W]),
                             .scale = scale,
                             .shift = shift,
                             .low = -INFINITY,
@@ -325,8 +335,8 @@ void FG_NAME(fg_winograd_transform_products)(const fg_cpu_winograd *winograd,
     for (int64_t row = 0; row < part->tiles; row++, fg_advance(tile, tiles, 3)) {
         const float *from = part->products.data + row * part->products.tile_pitch;
         for (int64_t filter = 0; filter < part->filters; filter += PIECE_CHANNELS) {
-            fg_cpu_block block = {.at = {tile[0], channel + filter, 0, tile[HEIGHT] * shape->m,
-                                         tile[WIDTH] * shape->m},
+            fg_cpu_block block = {.at = {tile[0], channel + filter, 0, tile[FG_HEIGHT] * shape->m,
+                                         tile[FG_WIDTH] * shape->m},
                                   .axis = FG_AXIS_C,
                                   .row_axis = FG_AXIS_W,
                                   .count = fg_min(PIECE_CHANNELS, part->filters - filter)};
