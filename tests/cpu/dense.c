@@ -1,0 +1,130 @@
+/* cpu_implicit_gemm, which takes every convolution. */
+#include "tests/cpu/endings.h"
+
+#define DENSE "cpu_implicit_gemm"
+
+static const char *const layouts[] = {"channels_last", "channels_first"};
+static const char *const types[][2] = {{"f32", "f32"}, {"u8", "i8"},   {"bf16", "bf16"},
+                                       {"i8", "i8"},   {"f16", "f16"}, {"bf16", "f32"},
+                                       {"f16", "f32"}};
+
+/* Tiles of 1 to 6 rows and 1 to 4 vectors for each kind of word, with and without a ragged word. */
+static void every_register_tile(void **state)
+{
+    (void)state;
+    static const int filters[] = {4, 16, 29, 48, 72};
+    for (int type = 0; type < 4; type++)
+        for (int rows = 1; rows <= 7; rows++)
+            for (int n = 0; n < LEVEL_COUNT * FG_COUNT(filters); n++) {
+                int i = n / LEVEL_COUNT, channels = 20 + (rows + i) % 2 * 3;
+                check_graph(&(check_options){.where = level_name(n % LEVEL_COUNT),
+                                             .solver = DENSE,
+                                             .threads = 1},
+                            "inputs: {x: {shape: [%d, %d], dtype: %s}}\n"
+                            "constants: {w: {shape: [%d, %d], dtype: %s}}\n"
+                            "nodes: [{op: linear, in: [x, w], out: y}]\n"
+                            "outputs: [y]",
+                            rows, channels, types[type][0], filters[i], channels, types[type][1]);
+            }
+}
+
+static void windows(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {"1, 3, 23, 21", "20, 3, 7, 7", "stride: 2, pad: 3"},
+        {"2, 8, 5, 6", "16, 8, 5, 5", "pad: 2"},
+        {"1, 5, 4, 4", "7, 5, 2, 2", "pad: 3"}, /* windows that miss the input */
+        {"1, 4, 2, 3", "9, 4, 5, 7", "pad: [2, 0, 2, 4]"},
+        {"2, 6, 40", "5, 6, 4", "stride: 3, dilation: 5, pad: [9, 1]"},
+        {"1, 4, 4, 5, 6", "8, 4, 3, 2, 3", "stride: [1, 2, 1], dilation: [2, 1, 1], pad: 1"},
+        {"2, 15, 6, 6", "51, 5, 3, 3", "groups: 3, pad: 1"},
+        {"1, 1, 9, 9", "1, 1, 3, 3", "pad: 1"},
+        {"1, 300, 4, 3", "10, 300, 3, 3", "pad: 1"}, /* chunks that a region has no part in */
+        {"1, 2, 24, 24", "3, 2, 20, 20", "dilation: 1"},
+        {"3, 9, 9, 8", "150, 9, 1, 1", "stride: 1"}};
+    for (int i = 0; i < FG_COUNT(cases); i++)
+        for (int variant = 0; variant < 4; variant++) {
+            const char *const *type = types[variant < 2 ? 0 : 1 + (2 * i + variant) % 6];
+            CHECK_LEVELS(DENSE,
+                         "inputs: {x: {shape: [%s], dtype: %s, layout: %s}}\n"
+                         "constants: {w: {shape: [%s], dtype: %s, layout: %s}}\n"
+                         "nodes: [{op: conv, in: [x, w], out: y, %s}]\n"
+                         "outputs: [y]",
+                         cases[i][0], type[0], layouts[variant % 2], cases[i][1], type[1],
+                         layouts[i % 2], cases[i][2]);
+        }
+}
+
+static void views_and_weights_that_arrive_late(void **state)
+{
+    (void)state;
+    for (int type = 0; type < FG_COUNT(types); type++)
+        CHECK_LEVELS(DENSE,
+                     "inputs:\n"
+                     "  x: {shape: [2, 12, 5, 6], dtype: %s, strides: [1001, %d, 190, 29]}\n"
+                     "  w: {shape: [18, 12, 3, 2], dtype: %s, strides: [1, 19, 700, 300]}\n"
+                     "nodes: [{op: conv, in: [x, w], out: y, pad: 1}]\n"
+                     "outputs: [y]",
+                     types[type][0], type < 3 ? 1 : 2, types[type][1]);
+}
+
+static void epilogues(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 4 * ENDING_COUNT; i++)
+        check_ending(DENSE, i / 4, layouts[i % 2], i / 2 % 2 ? 80 : 67);
+}
+
+static void requantisation(void **state)
+{
+    (void)state;
+    CHECK_LEVELS(DENSE, "inputs: {x: {shape: [1, 64, 5, 5], dtype: u8, layout: nhwc}}\n"
+                        "constants:\n"
+                        "  w: {shape: [32, 64, 3, 3], dtype: i8}\n"
+                        "  b: {shape: [32], dtype: i32}\n"
+                        "  scale: {shape: [], values: [0.0002]}\n"
+                        "nodes:\n"
+                        "  - {op: conv, in: [x, w, b], out: c, pad: 1}\n"
+                        "  - {op: cast, in: c, out: f, to: f32}\n"
+                        "  - {op: mul, in: [f, scale], out: s}\n"
+                        "  - {op: cast, in: s, out: y, to: i8}\n"
+                        "outputs: [y]");
+}
+
+static void gradients(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 4; i++) {
+        const char *layout = layouts[i % 2], *type = i < 2 ? "f32" : "bf16";
+        CHECK_LEVELS(DENSE,
+                     "inputs: {dy: {shape: [2, 18, 5, 4], dtype: %s, layout: %s}}\n"
+                     "constants: {w: {shape: [18, 8, 3, 4], dtype: %s}}\n"
+                     "nodes:\n"
+                     "  - {op: conv_backward_data, in: [dy, w], out: g, stride: 2, pad: 1, groups: "
+                     "2, size: [10, 9]}\n"
+                     "  - {op: relu, in: g, out: dx}\n"
+                     "outputs: [dx]",
+                     type, layout, type);
+        /* The sum is long enough to be split among the threads. */
+        CHECK_LEVELS(DENSE,
+                     "inputs:\n"
+                     "  dy: {shape: [7, 6, 30, 31], dtype: %s, layout: %s}\n"
+                     "  x: {shape: [7, 4, 30, 31], dtype: %s, layout: %s}\n"
+                     "nodes: [{op: conv_backward_weights, in: [dy, x], out: dw, pad: 1, groups: 2, "
+                     "kernel: 3}]\n"
+                     "outputs: [dw]",
+                     type, layout, type, layout);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_register_tile),
+                                       cmocka_unit_test(windows),
+                                       cmocka_unit_test(views_and_weights_that_arrive_late),
+                                       cmocka_unit_test(epilogues),
+                                       cmocka_unit_test(requantisation),
+                                       cmocka_unit_test(gradients)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

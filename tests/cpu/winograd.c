@@ -1,0 +1,167 @@
+/* The CPU's Winograd solvers. The fused one's configurations take in every tile size. */
+#include <math.h>
+#include <stdio.h>
+
+#include "kernels/winograd.h"
+#include "tests/cpu/endings.h"
+#include "tests/support/fixture.h"
+
+#define FUSED "cpu_winograd_fused"
+#define MULTIPASS "winograd_multipass"
+
+static const char *const families[] = {FUSED, MULTIPASS};
+static const char *const layouts[] = {"channels_last", "channels_first"};
+
+#define CONVOLUTION                                       \
+    "inputs: {x: {shape: [%s], dtype: %s, layout: %s}}\n" \
+    "constants: {w: {shape: [%s], dtype: %s}}\n"          \
+    "nodes: [{op: %s, in: [x, w], out: y, %s}]\n"         \
+    "outputs: [y]"
+
+static void check_shapes(const char *solver, const char *const (*cases)[4], int count)
+{
+    for (int i = 0; i < 2 * count; i++) {
+        const char *const *shape = cases[i / 2];
+        CHECK_LEVELS(solver, CONVOLUTION, shape[1], "f32", layouts[i % 2], shape[2], "f32",
+                     shape[0], shape[3]);
+    }
+}
+
+static void three_by_three(void **state)
+{
+    (void)state;
+    static const char *const cases[][4] = {
+        {"conv", "3, 16, 13, 14", "16, 16, 3, 3", "pad: 1"},
+        {"conv", "1, 37, 6, 9", "21, 37, 3, 3", "pad: 0"},
+        {"conv", "1, 3, 2, 1", "5, 3, 3, 3", "pad: [9, 1, 0, 10]"}, /* tiles of padding alone */
+        {"conv", "1, 150, 4, 5", "9, 150, 3, 3", "pad: 1"},
+        {"conv", "1, 4, 5, 4", "150, 4, 3, 3", "pad: 1"},
+        {"conv", "2, 18, 7, 7", "48, 6, 3, 3", "pad: 1, groups: 3"},
+        {"conv_backward_data", "2, 20, 8, 7", "20, 9, 3, 3", "pad: 1, groups: 2, size: [8, 7]"},
+        {"conv_backward_data", "1, 16, 10, 10", "16, 8, 3, 3", "pad: 3, size: 6"}};
+    for (int i = 0; i < FG_COUNT(families); i++)
+        check_shapes(families[i], cases, FG_COUNT(cases));
+}
+
+static void other_filters_in_pieces(void **state)
+{
+    (void)state;
+    static const char *const cases[][4] = {
+        {"conv", "2, 16, 8, 8", "8, 16, 5, 5", "pad: 2"},
+        {"conv", "1, 5, 9, 12", "7, 5, 4, 7", "pad: [1, 3]"},
+        {"conv", "1, 8, 5, 6", "8, 8, 1, 2", "pad: 0"},
+        {"conv_backward_data", "1, 9, 7, 7", "9, 4, 5, 4", "pad: 1, size: [9, 8]"}};
+    check_shapes(FUSED, cases, FG_COUNT(cases));
+}
+
+static void epilogues(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 2 * ENDING_COUNT; i++) {
+        check_ending(FUSED, i / 2, layouts[0], i % 2 ? 32 : 19);
+        check_ending("cpu_winograd_multipass_f4", i / 2, layouts[i % 2], 32);
+    }
+}
+
+static void math_modes(void **state)
+{
+    (void)state;
+    static const char *const types[] = {"f32", "f16", "bf16"};
+    static const fg_math modes[] = {FG_MATH_EXACT, FG_MATH_DEFAULT, FG_MATH_FAST};
+    for (int type = 0; type < FG_COUNT(types); type++)
+        for (int i = 0; i < 2 * FG_COUNT(modes); i++) {
+            fg_math math = modes[i / 2];
+            check_options options = {.where = "cpu",
+                                     .solver = families[i % 2],
+                                     .math = math,
+                                     .every_config = true,
+                                     .may_not_fit = true};
+            bool ran =
+                check_graph(&options, CONVOLUTION, "1, 19, 9, 8", types[type], layouts[type % 2],
+                            "16, 19, 3, 3", types[type], "conv", "pad: 1");
+            assert_int_equal(ran, math == FG_MATH_FAST || (math == FG_MATH_DEFAULT && type == 0));
+        }
+}
+
+static fg_status plan_layer(const char *input, const char *filter, fg_plan_options *options,
+                            fg_plan **plan)
+{
+    fg_context *context;
+    assert_ok(fg_context_create(
+        FG_CONTEXT_OPTIONS(.threads = 2, .parallel_for = parallel_for_threads), &context));
+    fg_graph *graph = parse_graph(context, CONVOLUTION, input, "f32", layouts[0], filter, "f32",
+                                  "conv", "pad: 1");
+    options->device = "cpu";
+    fg_status status = fg_plan_create(graph, options, plan);
+    fg_graph_destroy(&graph);
+    fg_context_destroy(&context);
+    return status;
+}
+
+static void a_workspace_limit_cuts_the_batch(void **state)
+{
+    (void)state;
+    static const char solver[] = "cpu_winograd_multipass_f4", input[] = "5, 32, 12, 12",
+                      filter[] = "32, 32, 3, 3";
+    fg_plan *plan;
+    assert_ok(plan_layer(input, filter, FG_PLAN_OPTIONS(.solver = solver), &plan));
+    size_t limit = fg_plan_workspace_bytes(plan) / 2;
+    assert_int_equal(fg_plan_step(plan, 0)->launches, 3);
+    fg_plan_destroy(&plan);
+    assert_ok(plan_layer(input, filter,
+                         FG_PLAN_OPTIONS(.solver = solver, .limit_workspace = true,
+                                         .workspace_limit = limit, .verification = FG_VERIFY_FULL),
+                         &plan));
+    assert_true(fg_plan_workspace_bytes(plan) <= limit);
+    assert_string_equal(fg_plan_step(plan, 0)->solver, solver);
+    assert_int_equal(fg_plan_step(plan, 0)->launches, 9);
+    fg_plan_destroy(&plan);
+    assert_refused(plan_layer(input, filter,
+                              FG_PLAN_OPTIONS(.solver = solver, .limit_workspace = true,
+                                              .workspace_limit = limit / 4),
+                              &plan),
+                   FG_ERROR_NO_PLAN, "for one image");
+}
+
+enum { DEEP_RESULTS = 16 * 12 * 12 };
+
+static void run_deep_layer(const char *solver, float *results)
+{
+    fg_plan *plan;
+    assert_ok(plan_layer("1, 1024, 12, 12", "16, 1024, 3, 3",
+                         FG_PLAN_OPTIONS(.solver = solver, .verification = FG_VERIFY_OFF), &plan));
+    runner run = runner_open(plan);
+    runner_fetch(&run, results);
+    runner_close(&run);
+    fg_plan_destroy(&plan);
+}
+
+/* The direct sum stands for the truth, being several times closer to it than the limit. */
+static void every_tile_size_is_accurate_on_a_long_sum(void **state)
+{
+    (void)state;
+    static float expected[DEEP_RESULTS], got[DEEP_RESULTS];
+    run_deep_layer("cpu_implicit_gemm", expected);
+    for (int m = FG_WINOGRAD_LEAST; m <= FG_WINOGRAD_MOST; m++) {
+        char solver[40];
+        snprintf(solver, sizeof solver, "cpu_winograd_multipass_f%d", m);
+        run_deep_layer(solver, got);
+        double error = 0, size = 0;
+        for (int i = 0; i < DEEP_RESULTS; i++) {
+            error += pow(got[i] - expected[i], 2);
+            size += pow(expected[i], 2);
+        }
+        assert_true(error > 0 && sqrt(error / size) < 8e-6);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(three_by_three),
+                                       cmocka_unit_test(other_filters_in_pieces),
+                                       cmocka_unit_test(epilogues),
+                                       cmocka_unit_test(math_modes),
+                                       cmocka_unit_test(a_workspace_limit_cuts_the_batch),
+                                       cmocka_unit_test(every_tile_size_is_accurate_on_a_long_sum)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
