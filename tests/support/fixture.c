@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/host.h"
 
@@ -28,6 +29,28 @@ fg_graph *parse_graph(fg_context *context, const char *format, ...)
         fail_msg("%s\n%s", fg_last_error(), text);
     assert_ok(fg_graph_fill_random(graph));
     return graph;
+}
+
+fg_plan *plan_graph(fg_context *context, const fg_plan_options *options, const char *text)
+{
+    fg_context *own = NULL;
+    if (!context)
+        assert_ok(fg_context_create(FG_CONTEXT_OPTIONS(.threads = 1), &own));
+    fg_graph *graph = parse_graph(context ? context : own, "%s", text);
+    fg_plan *plan;
+    assert_ok(fg_plan_create(graph, options, &plan));
+    fg_graph_destroy(&graph);
+    fg_context_destroy(&own);
+    return plan;
+}
+
+void require_simulator(void)
+{
+    const char *rocm = getenv("ROCM_PATH");
+    char library[4096];
+    snprintf(library, sizeof library, "%s/libsimulator.so", rocm ? rocm : "");
+    if (access(library, R_OK))
+        skip();
 }
 
 const char *device_for(const char *where)

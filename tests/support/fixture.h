@@ -25,6 +25,12 @@ enum { GRAPH_TEXT_BYTES = 1 << 15 };
 /* `format` gives the graph without its `fusegraph: 1` line. Constants without values are seeded. */
 fg_graph *parse_graph(fg_context *context, const char *format, ...) FG_PRINTF(2);
 
+/* Parses and plans a graph. With `context` NULL it gets one of its own, with one thread. */
+fg_plan *plan_graph(fg_context *context, const fg_plan_options *options, const char *text);
+
+/* Skips the rest of the test where the simulator is not built. */
+void require_simulator(void);
+
 /* The device for check_options.where. For a GPU target, it has the simulator stand in for it. */
 const char *device_for(const char *where);
 
