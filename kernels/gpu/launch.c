@@ -71,6 +71,24 @@ fg_gpu_space fg_gpu_cut_space(const fg_problem *problem, const int64_t piece[FG_
     return space;
 }
 
+int fg_gpu_pack_width(const fg_problem *problem, unsigned slots, int axis)
+{
+    int best = 1, limit = 16;
+    for (int slot = 0; slot < problem->slot_count; slot++) {
+        const fg_operand *operand = &problem->slots[slot];
+        bool broadcast = false;
+        for (int other = 0; other < problem->rank; other++)
+            broadcast |= !operand->strides[other] && problem->shape[other] > 1;
+        if (!(slots >> slot & 1) || broadcast)
+            continue;
+        best = (int)fg_max(best, fg_gpu_pack(map, slot, axis));
+        limit = (int)fg_min(limit, 16 / (int)fg_dtype_size(operand->dtype));
+    }
+    while (best > limit || (axis > 0 && best > problem->shape[axis]))
+        best /= 2;
+    return best;
+}
+
 fg_gpu_window fg_gpu_window_of(const fg_window *window)
 {
     fg_gpu_window copy;

@@ -21,6 +21,10 @@ void fg_gpu_bind_problem(fg_recipe *recipe, fg_launch *launch, const fg_problem 
 
 fg_divisor fg_gpu_divisor(int64_t value);
 
+/* The elements in a pack along `axis`: what the best aligned of `slots` allows, but no more than
+ * fill 16 bytes of any that is not broadcast, so that a wave's access has no gaps. */
+int fg_gpu_pack_width(const fg_problem *problem, unsigned slots, int axis);
+
 /* The problem's space in pieces of piece[axis] elements, where 0 stands for 1. */
 fg_gpu_space fg_gpu_cut_space(const fg_problem *problem, const int64_t piece[FG_MAX_RANK]);
 fg_gpu_window fg_gpu_window_of(const fg_window *window);

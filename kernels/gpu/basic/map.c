@@ -39,26 +39,6 @@ static crossing find_crossing(const fg_problem *map)
     return found;
 }
 
-/* The elements in a pack along `axis`: what the best aligned of `slots` allows, but no more than
- * fill 16 bytes of any that is read in full, so that a wave's access has no gaps. */
-static int pack_width(const fg_problem *map, unsigned slots, int axis)
-{
-    int best = 1, limit = 16;
-    for (int slot = 0; slot < map->slot_count; slot++) {
-        const fg_operand *operand = &map->slots[slot];
-        bool broadcast = false;
-        for (int other = 0; other < map->rank; other++)
-            broadcast |= !operand->strides[other] && map->shape[other] > 1;
-        if (!(slots >> slot & 1) || broadcast)
-            continue;
-        best = (int)fg_max(best, fg_gpu_pack(map, slot, axis));
-        limit = (int)fg_min(limit, 16 / (int)fg_dtype_size(operand->dtype));
-    }
-    while (best > limit || (axis > 0 && best > map->shape[axis]))
-        best /= 2;
-    return best;
-}
-
 static fg_launch *start(const fg_target *target, const fg_problem *map, const char *program,
                         const char *kernel, fg_recipe *recipe)
 {
@@ -78,7 +58,7 @@ static fg_launch *append_straight(const fg_target *target, const fg_problem *map
     if (!launch)
         return NULL;
     fg_space_parameters *parameters = launch->parameters;
-    int inner = map->rank - 1, width = pack_width(map, ~0u, inner);
+    int inner = map->rank - 1, width = fg_gpu_pack_width(map, ~0u, inner);
     int64_t piece[FG_MAX_RANK] = {0}, packs = fg_min(fg_max(share / width, 1), 8);
     piece[inner] = width;
     parameters->space = fg_gpu_cut_space(map, piece);
@@ -108,8 +88,8 @@ static fg_launch *append_transposing(const fg_target *target, const fg_problem *
         return NULL;
     fg_space_parameters *parameters = launch->parameters;
     int inner = map->rank - 1, across = crossed.axis;
-    int width = pack_width(map, ~crossed.slots, inner);
-    int width_across = pack_width(map, crossed.slots, across);
+    int width = fg_gpu_pack_width(map, ~crossed.slots, inner);
+    int width_across = fg_gpu_pack_width(map, crossed.slots, across);
     int64_t elements = fg_min(THREADS * fg_max(share, 4), MAX_TILE_BYTES / crossed.element_bytes);
     int64_t tile[FG_MAX_RANK] = {0}, side = elements < 2048 ? TILE_SIDE / 2 : TILE_SIDE;
     tile[across] = tile_side(map->shape[across], width_across, side);

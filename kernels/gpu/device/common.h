@@ -129,6 +129,16 @@ template <class T, class From> FG_DEVICE T narrow(From x)
         return T(x);
 }
 
+// Ends the launch with an error that the driver reports.
+FG_DEVICE void abandon_launch()
+{
+#if FG_AMD
+    __builtin_trap();
+#else
+    __trap();
+#endif
+}
+
 FG_DEVICE int lane_index() { return threadIdx.x % FG_WAVE; }
 
 // `value` as lane `lane` has it, for any type of whole 32-bit words. Every lane takes part.

@@ -1,3 +1,54 @@
-#include "kernels/solver.h"
+#include "kernels/gpu/scan/solvers.h"
 
-const fg_solver *const fg_gpu_scan_solvers[] = {NULL};
+#include <math.h>
+
+#include "base/integer.h"
+
+const fg_solver *const fg_gpu_scan_solvers[] = {&fg_gpu_scan_short, &fg_gpu_scan_long,
+                                                &fg_gpu_scan_chained, &fg_gpu_scan_columns, NULL};
+
+_Static_assert(FG_SUM == 0 && FG_PRODUCT == 1 && FG_MAXIMUM == 2 && FG_MINIMUM == 3,
+               "running.h numbers the reductions alike");
+
+static fg_dtype element_type(const fg_problem *problem)
+{
+    fg_dtype type = problem->before.code[problem->before.count - 1].type;
+    return fg_is_float(type) ? FG_F32 : type;
+}
+
+fg_launch *fg_gpu_scan_launch(const fg_task *task, const fg_problem *problem, const char *program,
+                              const char *kernel, size_t parameter_bytes, fg_recipe *recipe)
+{
+    /* Indices run past the space by up to a tile and a row. */
+    bool wide = problem->wide || fg_problem_count(problem) > INT32_MAX / 2;
+    fg_launch *launch = fg_gpu_launch(recipe, task->target, wide, program, kernel, parameter_bytes);
+    if (!launch)
+        return NULL;
+    fg_text_add(&launch->prelude, "#define KERNEL %s\n", kernel);
+    fg_gpu_define_type(launch, "Element", element_type(problem));
+    fg_gpu_define(launch, "RANK", problem->rank);
+    fg_gpu_define(launch, "REDUCTION", problem->scan.reduction);
+    fg_gpu_define(launch, "EXCLUSIVE", problem->scan.exclusive);
+    fg_gpu_define(launch, "REVERSE", problem->scan.reverse);
+    return launch;
+}
+
+int fg_gpu_scan_packs(const fg_problem *problem, int width)
+{
+    unsigned loads =
+        fg_expr_slots(&problem->before, FG_LOAD) | fg_expr_slots(&problem->after, FG_LOAD);
+    int words = __builtin_popcount(loads) * width * (int)fg_dtype_size(element_type(problem)) / 4;
+    int packs = 8;
+    while (packs > 1 && packs * words > (problem->wide ? 16 : 32))
+        packs /= 2;
+    return packs;
+}
+
+double fg_gpu_scan_cost(const fg_target *target, double bytes, double efficiency, int64_t groups,
+                        int64_t rounds)
+{
+    /* A tile is about a microsecond of waiting, which a unit hides behind some four others. */
+    double waiting = (double)rounds * (double)fg_divide_up(groups, 4 * target->units);
+    double moving = bytes / (target->bytes_rate * efficiency);
+    return target->launch_us + fmax(moving, waiting) + 0.1 * fmin(moving, waiting);
+}

@@ -1,0 +1,215 @@
+// Scans along the last axis, with the rows laid end to end so that every access is a whole pack
+// whatever their length. A tile of that sequence stays in registers: each wave holds PACKS runs of
+// one pack a lane. An element's offset in its row says how far back its stretch reaches, so lanes
+// exchange no flags. A reverse scan mirrors its span, and "earlier" always means in scan order.
+//
+// WHOLE_PACKS: the pack width divides the rows' length.
+#pragma once
+
+#include "kernels/gpu/scan/running.h"
+
+constexpr int WAVES = THREADS / FG_WAVE, TILE_PACKS = THREADS * PACKS, TILE = TILE_PACKS * WIDTH;
+typedef fg_row_scan_parameters Parameters;
+
+struct Span {
+    Index first, packs;
+    // The offset in its row of the first element. A ragged last pack comes first in reverse, and
+    // its spare elements then pass for the end of an earlier row.
+    Index offset;
+};
+
+FG_DEVICE Span find_span(const Parameters &p, Index number)
+{
+    Span span = {number * Index(p.span_packs)};
+    span.packs = least(Index(p.span_packs), Index(p.space.count) - span.first);
+    if (REVERSE && !WHOLE_PACKS && number == Index(p.spans) - 1) {
+        i32 spare = i32(p.space.count * WIDTH - p.elements);
+        Index excess = spare < p.length.value ? spare : divide(spare, p.length);
+        span.offset = excess ? Index(p.length.value) - excess : 0;
+    }
+    return span;
+}
+
+// What the waves of a work-group tell one another.
+struct WaveTotals {
+    Posted<WAVES> totals;
+    bool restarts[WAVES];
+};
+
+struct RowTile {
+    const Parameters &p;
+    const Span span;
+    const Index start;  // in packs from the span's beginning
+    const Index offset; // in its row, of the tile's first element
+
+    Element elements[PACKS][WIDTH];
+    Running earlier[PACKS]; // the stretch before each pack, as far as it lies in this wave
+    Running before_wave;    // and before that, as far as it lies in this tile
+    Running total;          // the stretch that ends the tile
+    bool restarts;          // whether a row begins in the tile
+
+    FG_DEVICE int wave() const { return threadIdx.x / FG_WAVE; }
+    FG_DEVICE int in_wave(int k) const { return k * FG_WAVE + lane_index(); }
+    FG_DEVICE int in_tile(int k) const { return wave() * (PACKS * FG_WAVE) + in_wave(k); }
+
+    FG_DEVICE Index offset_after(int distance) const
+    {
+        const Index sum = offset + distance, length = Index(p.length.value);
+        if (FG_WIDE && length > TILE)
+            return sum < length ? sum : sum - length;
+        i32 dividend = i32(sum);
+        return divide(dividend, p.length);
+    }
+
+    // The offset in its row of element i of pack k.
+    FG_DEVICE Index row_offset(int k, int i) const
+    {
+        const int first = in_tile(k) * WIDTH;
+        return WHOLE_PACKS ? offset_after(first) + i : offset_after(first + i);
+    }
+
+    // Bit i is set if element i of pack k begins a row.
+    FG_DEVICE unsigned row_starts(int k) const
+    {
+        const Index first = row_offset(k, 0);
+        if (WHOLE_PACKS)
+            return first == 0;
+        return p.row_starts << (first ? least<Index>(Index(p.length.value) - first, WIDTH) : 0);
+    }
+
+    static FG_DEVICE int in_memory(int i) { return REVERSE ? WIDTH - 1 - i : i; }
+
+    FG_DEVICE Running element(int k, int i) const
+    {
+        const Index along = row_offset(k, i);
+        return {elements[k][in_memory(i)], REVERSE ? Index(p.length.value) - 1 - along : along};
+    }
+
+    // Gives the count of pack k's elements. A pack past the span's end stands in for its last.
+    FG_DEVICE int find(int k, Index (&at)[RANK]) const
+    {
+        const Index pack = least(start + in_tile(k), span.packs - 1);
+        locate<RANK - 1>(span.first + (REVERSE ? span.packs - 1 - pack : pack), p.space, at);
+        at[RANK - 1] *= WIDTH;
+        return WHOLE_PACKS || RANK > 1 ? WIDTH : count_before(p.elements, at[0], WIDTH);
+    }
+
+    template <class Program>
+    FG_DEVICE void load_all(ValuesOf<Program, WIDTH> (&values)[PACKS]) const
+    {
+        Index at[PACKS][RANK];
+        int counts[PACKS], fewest = WIDTH;
+#pragma unroll
+        for (int k = 0; k < PACKS; k++) {
+            counts[k] = find(k, at[k]);
+            fewest = least(fewest, counts[k]);
+        }
+        // One branch for all, since one for each would make each load wait for the last.
+        if (fewest == WIDTH) {
+#pragma unroll
+            for (int k = 0; k < PACKS; k++)
+                load<Program::loads, RANK - 1>(p.tensors, at[k], values[k]);
+        } else {
+#pragma unroll
+            for (int k = 0; k < PACKS; k++)
+                load<Program::loads, RANK - 1>(p.tensors, at[k], values[k], counts[k]);
+        }
+    }
+
+    FG_DEVICE void read()
+    {
+        ValuesOf<Before, WIDTH> values[PACKS];
+        load_all<Before>(values);
+#pragma unroll
+        for (int k = 0; k < PACKS; k++)
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++)
+                elements[k][i] = Before::apply(values[k], i, 0, 0);
+    }
+
+    // The stretch that ends pack k, as far as it lies in the pack.
+    FG_DEVICE Running pack_total(int k) const
+    {
+        const unsigned starts = row_starts(k);
+        Running running = element(k, 0);
+#pragma unroll
+        for (int i = 1; i < WIDTH; i++)
+            running = choose(starts >> i & 1, element(k, i), join(running, element(k, i)));
+        return running;
+    }
+
+    // Fills `earlier`, and gives the stretch that ends the wave's part.
+    FG_DEVICE Running scan_packs()
+    {
+        Running totals[PACKS];
+        int reach[PACKS]; // how many packs back that stretch goes
+#pragma unroll
+        for (int k = 0; k < PACKS; k++) {
+            totals[k] = pack_total(k);
+            reach[k] = int(least<Index>(row_offset(k, WIDTH - 1), FG_WAVE * WIDTH)) / WIDTH;
+        }
+#pragma unroll
+        for (int distance = 1; distance < FG_WAVE; distance *= 2) {
+            if (distance * WIDTH >= Index(p.length.value))
+                break;
+#pragma unroll
+            for (int k = 0; k < PACKS; k++)
+                totals[k] =
+                    choose(distance <= least(reach[k], lane_index()),
+                           join(from_earlier_lane(totals[k], distance), totals[k]), totals[k]);
+        }
+        Running carry = empty();
+#pragma unroll
+        for (int k = 0; k < PACKS; k++) {
+            if (k > 0)
+                totals[k] = choose(reach[k] > lane_index(), join(carry, totals[k]), totals[k]);
+            earlier[k] = choose(lane_index() > 0, from_earlier_lane(totals[k], 1), carry);
+            carry = from_lane(totals[k], FG_WAVE - 1);
+        }
+        return carry;
+    }
+
+    // Has a barrier, and needs another before `shared` is used again.
+    FG_DEVICE void scan(WaveTotals &shared)
+    {
+        const Running wave_total = scan_packs();
+        if (lane_index() == FG_WAVE - 1) {
+            shared.totals.set(wave(), wave_total);
+            shared.restarts[wave()] = row_offset(PACKS - 1, WIDTH - 1) < TILE / WAVES;
+        }
+        __syncthreads();
+        before_wave = total = empty();
+        restarts = false;
+#pragma unroll
+        for (int other = 0; other < WAVES; other++) {
+            before_wave = choose(other == wave(), total, before_wave);
+            const Running next = shared.totals.get(other);
+            total = choose(shared.restarts[other], next, join(total, next));
+            restarts |= shared.restarts[other];
+        }
+    }
+
+    // `carry` is the stretch before the tile.
+    FG_DEVICE void write(const Running &carry) const
+    {
+        ValuesOf<After, WIDTH> values[PACKS];
+        load_all<After>(values);
+#pragma unroll
+        for (int k = 0; k < PACKS; k++) {
+            const Index reach = row_offset(k, 0);
+            const unsigned starts = row_starts(k);
+            Running running = earlier[k];
+            running = choose(reach > in_wave(k) * WIDTH, join(before_wave, running), running);
+            running = choose(reach > in_tile(k) * WIDTH, join(carry, running), running);
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++) {
+                running = choose(starts >> i & 1, empty(), running);
+                advance(running, element(k, i), values[k], in_memory(i));
+            }
+            Index at[RANK];
+            const int count = find(k, at);
+            if (start + in_tile(k) < span.packs)
+                store<After::stores, RANK - 1>(p.tensors, at, values[k], count);
+        }
+    }
+};

@@ -1,0 +1,162 @@
+/* Scans along the innermost axis. The three solvers share one tile (row_tile.h), and differ in how
+ * a row's earlier tiles reach it: there are none, the same work-group had them, or others did. */
+#include "base/integer.h"
+#include "kernels/gpu/scan/scan_parameters.h"
+#include "kernels/gpu/scan/solvers.h"
+
+enum { SHORT, LONG, CHAINED };
+
+/* Short rows fill even the smallest tile with whole packs. Long rows add their tiles one by one,
+ * which has to stop somewhere for accuracy's sake. */
+enum { MAX_SHORT = FG_SCAN_THREADS, MAX_LONG = 1 << 20, MIN_CHAINED = 4096 };
+
+/* Configuration values: packs for each thread. */
+enum { PACKS };
+
+typedef struct layout {
+    fg_problem problem; /* with the rows joined end to end, if every tensor allows */
+    int64_t length, elements;
+    int width;
+    int64_t tile, span; /* in elements */
+} layout;
+
+static void join_rows(const fg_problem *given, layout *rows)
+{
+    fg_problem *problem = &rows->problem;
+    *problem = *given;
+    rows->length = given->shape[given->axis];
+    rows->elements = fg_problem_count(given);
+    /* As a map's, the axis may merge with those outside it. */
+    problem->anchor = FG_ANCHOR_MAP;
+    fg_problem_simplify(problem);
+    int inner = problem->rank - 1;
+    rows->width = fg_gpu_pack_width(problem, ~0u, inner);
+    while (inner > 0 && problem->shape[inner] % rows->width)
+        rows->width /= 2;
+}
+
+/* The fewest whole rows that make a multiple of `multiple` elements, a power of two. */
+static int64_t whole_rows(int64_t length, int64_t multiple)
+{
+    return length * (multiple / fg_min(multiple, length & -length));
+}
+
+static int64_t choose_span(const layout *rows, int regime)
+{
+    if (regime == CHAINED)
+        return fg_round_up(rows->elements, rows->width);
+    int64_t unit = whole_rows(rows->length, rows->width);
+    if (regime == LONG)
+        return unit * fg_max((rows->elements > 4096 * rows->tile ? 4 : 1) * rows->tile / unit, 1);
+    /* Spans that end on cache lines spare two work-groups from writing one line. */
+    int64_t lined = whole_rows(rows->length, 8 * rows->width);
+    if (rows->tile % lined <= rows->tile / 8)
+        unit = lined;
+    return rows->tile / unit * unit;
+}
+
+static void lay_out(const fg_task *task, const fg_config *config, layout *rows)
+{
+    join_rows(task->problem, rows);
+    rows->tile = (int64_t)FG_SCAN_THREADS * config->values[PACKS] * rows->width;
+    rows->span = choose_span(rows, task->solver->variant);
+}
+
+static bool applies(const fg_task *task, fg_reason *why)
+{
+    static const long long least[] = {1, MAX_SHORT + 1, MIN_CHAINED};
+    static const long long most[] = {MAX_SHORT, MAX_LONG, INT64_MAX};
+    const fg_problem *problem = task->problem;
+    int regime = task->solver->variant;
+    long long length = problem->shape[problem->axis];
+    if (problem->axis != problem->rank - 1)
+        return fg_refuse(why, "needs the innermost axis, got one with %lld elements inside it",
+                         (long long)fg_product(problem->shape + problem->axis + 1,
+                                               problem->rank - problem->axis - 1));
+    if (length < least[regime])
+        return fg_refuse(why, "needs rows of at least %lld, got %lld", least[regime], length);
+    return length <= most[regime] ||
+           fg_refuse(why, "needs rows of at most %lld, got %lld", most[regime], length);
+}
+
+static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
+{
+    layout rows;
+    join_rows(task->problem, &rows);
+    int count = 0;
+    for (int packs = fg_gpu_scan_packs(task->problem, rows.width); packs >= 1; packs /= 2)
+        all[count++].values[PACKS] = packs;
+    return count;
+}
+
+static double cost(const fg_task *task, const fg_config *config)
+{
+    layout rows;
+    lay_out(task, config, &rows);
+    double bytes = fg_problem_bytes(task->problem), packs_us = 0.05 * config->values[PACKS];
+    int64_t tiles = fg_divide_up(rows.span, rows.tile);
+    if (task->solver->variant == CHAINED)
+        return fg_gpu_scan_cost(task->target, bytes, 0.8, tiles, 3) + packs_us;
+    return fg_gpu_scan_cost(task->target, bytes, 0.9, fg_divide_up(rows.elements, rows.span),
+                            tiles) +
+           packs_us;
+}
+
+static void add_board(const fg_task *task, fg_launch *launch, fg_recipe *recipe)
+{
+    /* An entry has a word for each 32 bits of a value and a position. */
+    enum { MAX_ENTRY_BYTES = 4 * sizeof(uint64_t) };
+    fg_row_scan_parameters *parameters = launch->parameters;
+    int64_t entries = 0;
+    for (int64_t count = parameters->tiles; count > 0; count /= task->target->wave) {
+        parameters->levels++;
+        entries += count;
+    }
+    fg_launch_point(recipe, launch, &parameters->tickets,
+                    fg_recipe_buffer(recipe, FG_SPACE_STATE, sizeof(uint64_t)));
+    fg_launch_point(recipe, launch, &parameters->board,
+                    fg_recipe_buffer(recipe, FG_SPACE_STATE, entries * MAX_ENTRY_BYTES));
+}
+
+static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)
+{
+    static const char *const kernels[] = {"scan_short_rows", "scan_long_rows", "scan_chained"};
+    int regime = task->solver->variant;
+    layout rows;
+    lay_out(task, config, &rows);
+    fg_launch *launch = fg_gpu_scan_launch(task, &rows.problem,
+                                           regime == CHAINED ? "scan_chained.hip" : "scan_rows.hip",
+                                           kernels[regime], sizeof(fg_row_scan_parameters), recipe);
+    if (!launch)
+        return;
+    int64_t pack[FG_MAX_RANK] = {0};
+    pack[rows.problem.rank - 1] = rows.width;
+    fg_row_scan_parameters *parameters = launch->parameters;
+    *parameters = (fg_row_scan_parameters){.space = fg_gpu_cut_space(&rows.problem, pack),
+                                           .length = fg_gpu_divisor(rows.length),
+                                           .elements = rows.elements,
+                                           .span_packs = rows.span / rows.width,
+                                           .spans = fg_divide_up(rows.elements, rows.span),
+                                           .tiles = fg_divide_up(rows.elements, rows.tile)};
+    for (int64_t i = 0; i < rows.width; i += rows.length)
+        parameters->row_starts |= 1u << i;
+    if (regime == CHAINED)
+        add_board(task, launch, recipe);
+    fg_gpu_spread(launch, regime == CHAINED ? parameters->tiles : parameters->spans,
+                  FG_SCAN_THREADS);
+    fg_gpu_define(launch, "WIDTH", rows.width);
+    fg_gpu_define(launch, "PACKS", config->values[PACKS]);
+    fg_gpu_define(launch, "WHOLE_PACKS", rows.length % rows.width == 0);
+    fg_gpu_define(launch, "ONE_TILE", regime == SHORT);
+    fg_gpu_bind_problem(recipe, launch, &rows.problem, NULL, &parameters->tensors);
+}
+
+#define ROW_SOLVER(what, regime)                                                                  \
+    {                                                                                             \
+        .name = "gpu_scan_" what, .algorithm = "scan", .anchor = FG_ANCHOR_SCAN, .gpu = true,     \
+        .variant = (regime), .applies = applies, .configs = configs, .cost = cost, .build = build \
+    }
+
+const fg_solver fg_gpu_scan_short = ROW_SOLVER("short", SHORT);
+const fg_solver fg_gpu_scan_long = ROW_SOLVER("long", LONG);
+const fg_solver fg_gpu_scan_chained = ROW_SOLVER("chained", CHAINED);

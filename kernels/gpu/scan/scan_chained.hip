@@ -1,0 +1,116 @@
+// Rows too long or too few for a work-group each, in one pass over memory.
+//
+// Each tile posts its total on a board. The last of every FG_WAVE tiles also posts theirs on the
+// next level, and so on, so the stretch before any tile is the join of less than a wave of entries
+// from each level. Which entries those are does not depend on timing, so neither do the results.
+//
+// Tiles are handed out by ticket. A work-group thus waits only for others that are already running,
+// in whatever order the device starts them. The ticket count also numbers the run, and each word on
+// the board bears that number, so the board needs neither clearing nor fences.
+#include "kernels/gpu/scan/row_tile.h"
+
+constexpr int LEVEL_BITS = FG_WAVE == 64 ? 6 : 5, MAX_LEVELS = 8;
+constexpr int VALUE_WORDS = sizeof(Element) / 4, POSITION_WORDS = sizeof(Index) / 4;
+constexpr int WORDS = VALUE_WORDS + (After::uses_position ? POSITION_WORDS : 0);
+
+struct Board {
+    const Parameters &p;
+    u32 run;
+    Index tile;
+    Index row_tile; // where the row that this tile continues began
+
+    FG_DEVICE volatile u64 *entry(int level, Index number) const
+    {
+        for (int lower = 0; lower < level; lower++)
+            number += Index(p.tiles) >> lower * LEVEL_BITS;
+        return p.board + i64(number) * WORDS;
+    }
+
+    FG_DEVICE void post(int level, const Running &total) const
+    {
+        const auto value = bit_cast<Pack<u32, VALUE_WORDS>>(total.value);
+        const auto position = bit_cast<Pack<u32, POSITION_WORDS>>(total.position);
+        volatile u64 *to = entry(level, tile >> level * LEVEL_BITS);
+#pragma unroll
+        for (int i = 0; i < WORDS; i++)
+            to[i] = u64(run) << 32 | (i < VALUE_WORDS ? value.at[i] : position.at[i - VALUE_WORDS]);
+    }
+
+    FG_DEVICE Running await(const volatile u64 *from) const
+    {
+        Pack<u32, VALUE_WORDS> value;
+        Pack<u32, POSITION_WORDS> position = {};
+        // Only a board that something else has written over can keep a tile waiting for seconds.
+        for (int tries = 0; tries < 1 << 24; tries++) {
+            bool posted = true;
+#pragma unroll
+            for (int i = 0; i < WORDS; i++) {
+                const u64 word = from[i];
+                posted &= u32(word >> 32) == run;
+                (i < VALUE_WORDS ? value.at[i] : position.at[i - VALUE_WORDS]) = u32(word);
+            }
+            if (posted)
+                return {bit_cast<Element>(value), bit_cast<Index>(position)};
+        }
+        abandon_launch();
+        return empty();
+    }
+
+    // The part of the stretch before this tile that `level` holds. A whole wave takes part.
+    FG_DEVICE Running gather(int level) const
+    {
+        const Index own = tile >> level * LEVEL_BITS, other = own - own % FG_WAVE + lane_index();
+        Running part = empty();
+        if (other < own && other >= row_tile >> level * LEVEL_BITS)
+            part = await(entry(level, other));
+        return from_lane(scan_wave<1>(part), FG_WAVE - 1);
+    }
+
+    // Posting on a level waits for lower levels alone, or the tiles would form one long chain.
+    FG_DEVICE void post_all(Running total, bool restarts) const
+    {
+        for (int level = 0; level < p.levels; level++) {
+            if (lane_index() == 0)
+                post(level, total);
+            if ((tile >> level * LEVEL_BITS) % FG_WAVE != FG_WAVE - 1)
+                return;
+            if (!restarts)
+                total = join(gather(level), total);
+        }
+    }
+};
+
+FG_KERNEL(THREADS) scan_chained(FG_PARAMETERS(Parameters) p)
+{
+    __shared__ WaveTotals shared;
+    __shared__ Posted<MAX_LEVELS> parts;
+    __shared__ u32 run;
+    __shared__ Index number, offset;
+    const Span span = find_span(p, 0);
+    wait_for_earlier_launch();
+    for (Index turn = blockIdx.x; turn < Index(p.tiles); turn += gridDim.x) {
+        if (threadIdx.x == 0) {
+            const u64 ticket = atomicAdd(p.tickets, u64(1));
+            run = u32(ticket / u64(p.tiles)) + 1;
+            number = Index(ticket % u64(p.tiles));
+            offset = Index((span.offset + i64(number) * TILE) % p.length.value);
+        }
+        __syncthreads();
+        const Board board = {p, run, number, number - (offset + TILE - 1) / TILE};
+        RowTile tile = {p, span, number * TILE_PACKS, offset};
+        tile.read();
+        tile.scan(shared);
+        if (tile.wave() == WAVES - 1)
+            board.post_all(tile.total, tile.restarts);
+        for (int level = tile.wave(); level < p.levels; level += WAVES) {
+            const Running part = board.gather(level);
+            if (lane_index() == 0)
+                parts.set(level, part);
+        }
+        __syncthreads();
+        Running carry = empty();
+        for (int level = p.levels - 1; level >= 0; level--)
+            carry = join(carry, parts.get(level));
+        tile.write(carry);
+    }
+}
