@@ -1,6 +1,5 @@
 #include "kernels/gpu/launch.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/integer.h"
@@ -95,18 +94,6 @@ fg_gpu_window fg_gpu_window_of(const fg_window *window)
     _Static_assert(sizeof copy == sizeof *window, "the two have the same fields");
     memcpy(&copy, window, sizeof copy);
     return copy;
-}
-
-bool fg_gpu_window_is_wide(const fg_window *window)
-{
-    double taps = 1, reach = 0;
-    for (int i = 0; i < FG_SPATIAL; i++) {
-        taps *= (double)window->kernel[i];
-        reach += (double)window->output[i] * (double)window->stride[i] +
-                 (double)window->kernel[i] * (double)window->dilation[i] +
-                 fabs((double)window->pad[i]) + fabs((double)window->pad_end[i]);
-    }
-    return fmax(taps, reach) > 0x1p30;
 }
 
 void fg_gpu_spread(fg_launch *launch, int64_t groups, int threads)

@@ -28,8 +28,6 @@ int fg_gpu_pack_width(const fg_problem *problem, unsigned slots, int axis);
 /* The problem's space in pieces of piece[axis] elements, where 0 stands for 1. */
 fg_gpu_space fg_gpu_cut_space(const fg_problem *problem, const int64_t piece[FG_MAX_RANK]);
 fg_gpu_window fg_gpu_window_of(const fg_window *window);
-/* Whether coordinates in a window's padded input, or its tap count, may pass 31 bits. */
-bool fg_gpu_window_is_wide(const fg_window *window);
 
 /* Sets a one-dimensional grid, defines THREADS and lets the launch overlap the one before. The grid
  * is capped to suit every GPU, so the kernel steps through its `groups` by gridDim.x. */

@@ -34,7 +34,7 @@ FG_DEVICE Total convolve(const fg_conv_plain_parameters &p, const Index (&at)[WI
         for (int i = 0; i < 3; i++) {
             const i64 place =
                 at[AXIS_D + i] * window.stride[i] + tap[i] * window.dilation[i] - window.pad[i];
-            inside &= place >= 0 && place < window.input[i];
+            inside &= is_below(place, window.input[i]);
             x_offset += inside ? place * x_stride[AXIS_D + i] : 0;
             w_offset += tap[i] * w_stride[AXIS_D + i];
         }

@@ -58,9 +58,8 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
 {
     const fg_problem *problem = task->problem;
     const fg_window *window = &problem->pool.window;
-    fg_launch *launch =
-        fg_gpu_launch(recipe, task->target, problem->wide || fg_gpu_window_is_wide(window),
-                      "pool.hip", "pool", sizeof(fg_pool_parameters));
+    fg_launch *launch = fg_gpu_launch(recipe, task->target, problem->wide, "pool.hip", "pool",
+                                      sizeof(fg_pool_parameters));
     if (!launch)
         return;
     fg_pool_parameters *parameters = launch->parameters;

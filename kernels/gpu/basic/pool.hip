@@ -38,7 +38,7 @@ FG_DEVICE void add_tap(const fg_pool_parameters &p, const Index (&at)[WINDOW_RAN
     for (int i = 0; i < 3; i++) {
         const Index place = at[AXIS_D + i] * Index(p.window.stride[i]) +
                             taps[i] * Index(p.window.dilation[i]) - Index(p.window.pad[i]);
-        const bool within = place >= 0 && place < Index(p.window.input[i]);
+        const bool within = is_below(place, p.window.input[i]);
         from[AXIS_D + i] = within ? place : 0;
         inside &= within;
     }

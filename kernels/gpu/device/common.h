@@ -9,7 +9,11 @@
 
 #if FG_AMD
 #define FG_PARAMETERS(type) const type
+#define FG_RESIDENT_KERNEL(threads, groups) FG_KERNEL(threads)
 #else
+// Also keeps registers few enough for a unit to hold `groups` work-groups at once.
+#define FG_RESIDENT_KERNEL(threads, groups) \
+    extern "C" __global__ __launch_bounds__(threads, groups) void
 // Lets a kernel take its parameters' address without copying them to local memory.
 #define FG_PARAMETERS(type) const __grid_constant__ type
 #endif
@@ -80,6 +84,15 @@ template <> struct Bits<1> {
 template <int N, class T> FG_DEVICE Pack<T, N> load_pack(const T *from)
 {
     typename Bits<N * sizeof(T)>::Type bits = *(const typename Bits<N * sizeof(T)>::Type *)from;
+    return bit_cast<Pack<T, N>>(bits);
+}
+
+// Zeros unless `inside`, in which case alone `from` is read.
+template <int N, class T> FG_DEVICE Pack<T, N> load_pack_or_zero(const T *from, bool inside)
+{
+    typename Bits<N * sizeof(T)>::Type bits = {};
+    if (inside)
+        bits = *(const typename Bits<N * sizeof(T)>::Type *)from;
     return bit_cast<Pack<T, N>>(bits);
 }
 

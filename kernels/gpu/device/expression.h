@@ -115,17 +115,25 @@ FG_DEVICE void store(const fg_gpu_tensors &tensors, const Index (&at)[AXES],
     }
 }
 
-// The whole of a program for `count` elements along AXIS, given the anchor's results there.
-template <class Program, int AXIS, class Anchor, int V, int AXES>
-FG_DEVICE void run(const fg_gpu_tensors &tensors, const Index (&at)[AXES],
-                   const Anchor (&anchors)[V], int count = V)
+// The rest of a program for `count` elements along AXIS, given the anchor's results there and
+// `values` in which the slots in LOADED are filled.
+template <class Program, unsigned LOADED, int AXIS, class Anchor, int V, int AXES>
+FG_DEVICE void finish(const fg_gpu_tensors &tensors, const Index (&at)[AXES],
+                      ValuesOf<Program, V> values, const Anchor (&anchors)[V], int count = V)
 {
-    ValuesOf<Program, V> values;
-    load<Program::loads, AXIS>(tensors, at, values, count);
+    load<Program::loads & ~LOADED, AXIS>(tensors, at, values, count);
 #pragma unroll
     for (int i = 0; i < V; i++)
         Program::apply(values, i, anchors[i], 0);
     store<Program::stores, AXIS>(tensors, at, values, count);
+}
+
+// The whole of a program, likewise.
+template <class Program, int AXIS, class Anchor, int V, int AXES>
+FG_DEVICE void run(const fg_gpu_tensors &tensors, const Index (&at)[AXES],
+                   const Anchor (&anchors)[V], int count = V)
+{
+    finish<Program, 0, AXIS>(tensors, at, ValuesOf<Program, V>(), anchors, count);
 }
 
 // What printed programs call, besides the C library's float functions.

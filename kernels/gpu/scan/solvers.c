@@ -19,9 +19,8 @@ static fg_dtype element_type(const fg_problem *problem)
 fg_launch *fg_gpu_scan_launch(const fg_task *task, const fg_problem *problem, const char *program,
                               const char *kernel, size_t parameter_bytes, fg_recipe *recipe)
 {
-    /* Indices run past the space by up to a tile and a row. */
-    bool wide = problem->wide || fg_problem_count(problem) > INT32_MAX / 2;
-    fg_launch *launch = fg_gpu_launch(recipe, task->target, wide, program, kernel, parameter_bytes);
+    fg_launch *launch =
+        fg_gpu_launch(recipe, task->target, problem->wide, program, kernel, parameter_bytes);
     if (!launch)
         return NULL;
     fg_text_add(&launch->prelude, "#define KERNEL %s\n", kernel);
