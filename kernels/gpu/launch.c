@@ -80,7 +80,7 @@ int fg_gpu_pack_width(const fg_problem *problem, unsigned slots, int axis)
             broadcast |= !operand->strides[other] && problem->shape[other] > 1;
         if (!(slots >> slot & 1) || broadcast)
             continue;
-        best = (int)fg_max(best, fg_gpu_pack(map, slot, axis));
+        best = (int)fg_max(best, fg_gpu_pack(problem, slot, axis));
         limit = (int)fg_min(limit, 16 / (int)fg_dtype_size(operand->dtype));
     }
     while (best > limit || (axis > 0 && best > problem->shape[axis]))

@@ -87,13 +87,21 @@ template <int N, class T> FG_DEVICE Pack<T, N> load_pack(const T *from)
     return bit_cast<Pack<T, N>>(bits);
 }
 
+// A pack that stays in whole words until it is used, so that nothing waits for its load before
+// then.
+template <class T, int N> struct Sealed {
+    typename Bits<N * sizeof(T)>::Type bits;
+
+    FG_DEVICE Pack<T, N> open() const { return bit_cast<Pack<T, N>>(bits); }
+};
+
 // Zeros unless `inside`, in which case alone `from` is read.
-template <int N, class T> FG_DEVICE Pack<T, N> load_pack_or_zero(const T *from, bool inside)
+template <int N, class T> FG_DEVICE Sealed<T, N> load_or_zero(const T *from, bool inside)
 {
-    typename Bits<N * sizeof(T)>::Type bits = {};
+    Sealed<T, N> pack = {};
     if (inside)
-        bits = *(const typename Bits<N * sizeof(T)>::Type *)from;
-    return bit_cast<Pack<T, N>>(bits);
+        pack.bits = *(const typename Bits<N * sizeof(T)>::Type *)from;
+    return pack;
 }
 
 template <class T, int N> FG_DEVICE void store_pack(T *to, const Pack<T, N> &pack)

@@ -135,7 +135,6 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     fg_problem problem;
     fg_direct_tiling tiling = tiling_of(task, config, &problem);
     const fg_window *window = &problem.conv.window;
-    problem.wide |= fg_gpu_window_is_wide(window);
     bool constant = problem.slots[FG_SLOT_W].constant;
     fg_buffer packed =
         constant ? pack_weights(task->target, &problem, &tiling, recipe) : fg_slot(FG_SLOT_W);

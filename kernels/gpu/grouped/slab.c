@@ -10,7 +10,7 @@ enum { TILE = 16, MAX_CHANNELS = 64, MAX_SLAB = 128, MAX_SIDE = 7, MAX_SPREAD = 
 enum { MAX_THREADS = 512, MAX_SLABS = 1 << 20, PACKING_THREADS = 256 };
 
 /* Configuration values, as slab.hip names them. */
-enum { SLAB_GROUPS, WAVE_TILES, ROWS, STRIPS };
+enum { SLAB_GROUPS, WAVE_TILES, HALF_H, STRIPS };
 
 /* All that follows from a configuration. */
 typedef struct shape {
@@ -73,7 +73,7 @@ static void fit_unit(const fg_task *task, const fg_config *config, shape *plan)
 {
     const fg_target *target = task->target;
     const int64_t *kernel = task->problem->conv.window.kernel;
-    int64_t pixels = 16 * config->values[ROWS] * config->values[STRIPS];
+    int64_t pixels = 16 * config->values[HALF_H] * config->values[STRIPS];
     int64_t weights = plan->filters * kernel[1] * kernel[2] *
                       padded_bytes(plan->depth_read * plan->element_bytes);
     int64_t inputs =
@@ -106,10 +106,10 @@ static int64_t count_registers(const fg_task *task, const fg_config *config, con
     bool doubled =
         matrix == FG_MATRIX_WMMA11 || (matrix == FG_MATRIX_MMA && plan->element_bytes == 4);
     int64_t operands =
-        fg_grouped_reach(window, 1, value[ROWS], window->kernel[1]) + window->kernel[1];
+        fg_grouped_reach(window, 1, value[HALF_H], window->kernel[1]) + window->kernel[1];
     return (task->problem->wide ? 48 : 24) + rounds * (piece_words + 1) +
            operands * (doubled ? 8 : 4) +
-           value[WAVE_TILES] * value[ROWS] * TILE * TILE / task->target->wave;
+           value[WAVE_TILES] * value[HALF_H] * TILE * TILE / task->target->wave;
 }
 
 static shape derive(const fg_task *task, const fg_config *config)
@@ -119,7 +119,7 @@ static shape derive(const fg_task *task, const fg_config *config)
     const fg_window *window = &conv->window;
     const int32_t *value = config->values;
     const int64_t tile[FG_MAX_RANK] = {[FG_AXIS_C] = problem->shape[FG_AXIS_C],
-                                       [FG_AXIS_H] = 2 * value[ROWS],
+                                       [FG_AXIS_H] = 2 * value[HALF_H],
                                        [FG_AXIS_W] = 8 * value[STRIPS]};
     shape plan = {.element_bytes = 16 / run_length(problem),
                   .channels = value[SLAB_GROUPS] * conv->channels,
@@ -140,6 +140,15 @@ static shape derive(const fg_task *task, const fg_config *config)
     return plan;
 }
 
+/* The bytes that the cache moves for each one in a tile of a slot, whose runs may be short. */
+static double waste(const fg_problem *problem, int slot, int64_t channels, int64_t columns)
+{
+    bool by_pixel = fg_grouped_inner_axis(problem, slot) == FG_AXIS_C;
+    int64_t bytes =
+        (by_pixel ? channels : columns) * (int64_t)fg_dtype_size(problem->slots[slot].dtype);
+    return 1 + (by_pixel ? 24.0 : 48.0) / (double)bytes;
+}
+
 static double cost(const fg_task *task, const fg_config *config)
 {
     const fg_problem *problem = task->problem;
@@ -150,20 +159,26 @@ static double cost(const fg_task *task, const fg_config *config)
     int64_t turns = fg_divide_up(plan.tiles.count, plan.workers);
     int64_t together = fg_divide_up(plan.slabs * plan.workers, target->units);
     /* One unit's microseconds for one tile. */
-    double outputs = 16.0 * value[ROWS] * value[STRIPS] * (double)plan.filters;
+    double outputs = 16.0 * value[HALF_H] * value[STRIPS] * (double)plan.filters;
     double terms = (double)(plan.depth_read * kernel[1] * kernel[2]);
     double input_bytes = (double)(plan.input_h * plan.input_w * plan.channels * plan.element_bytes);
     double multiplying = 2 * outputs * terms * target->units /
                          fg_matrix_rate(target, problem->slots[FG_SLOT_X].dtype, task->math);
     double operand_bytes =
         outputs * terms * (double)plan.element_bytes / TILE *
-        ((double)fg_grouped_reach(&problem->conv.window, 1, value[ROWS], kernel[1]) /
+        ((double)fg_grouped_reach(&problem->conv.window, 1, value[HALF_H], kernel[1]) /
              (double)(value[WAVE_TILES] * kernel[1]) +
          1) /
-        value[ROWS];
+        value[HALF_H];
     double sharing = (operand_bytes + 3 * input_bytes + 12 * outputs) / 2e5;
-    double working = (double)(turns * together) * fmax(multiplying, sharing) *
-                     (1 + 0.5 / (double)fg_min(together, plan.resident));
+    double fetching =
+        (input_bytes * waste(problem, FG_SLOT_X, plan.channels, plan.input_w) +
+         outputs * (double)plan.element_bytes *
+             waste(problem, fg_problem_result(problem), plan.filters, 8 * value[STRIPS])) *
+        target->units / (2 * target->bytes_rate);
+    double groups = (double)fg_min(together, plan.resident);
+    double working = (double)(turns * together) * fmax(fmax(multiplying, sharing), fetching) *
+                     (1 + 0.2 / groups + 64 / (groups * (double)plan.threads));
     double moving = fg_problem_bytes(problem) / (0.9 * target->bytes_rate);
     double launches = problem->slots[FG_SLOT_W].constant ? 1 : 2;
     return launches * target->launch_us + 1.5 + cbrt(pow(working, 3) + pow(moving, 3));
@@ -193,7 +208,7 @@ static int add_tiles(const fg_task *task, fg_config config, fg_config *all, int 
         int64_t strips = fg_divide_up(size[FG_AXIS_W], 8);
         config.values[STRIPS] = (int32_t)fg_divide_up(strips, fg_divide_up(strips, most));
         for (int rows = 1; rows <= 8 && config.values[STRIPS] != previous; rows *= 2) {
-            config.values[ROWS] = rows;
+            config.values[HALF_H] = rows;
             if (rows == 1 || rows < size[FG_AXIS_H])
                 count = consider(task, &config, all, count);
         }
@@ -332,9 +347,9 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     fg_gpu_spread(launch, plan.slabs * plan.workers, (int)plan.threads);
     launch->shared_bytes = (uint32_t)plan.shared_bytes;
     int result_axis = fg_grouped_inner_axis(problem, fg_problem_result(problem));
-    fg_gpu_define(launch, "MATH", task->math);
+    fg_gpu_define(launch, "MATH_MODE", task->math);
     fg_gpu_define(launch, "WAVE_TILES", config->values[WAVE_TILES]);
-    fg_gpu_define(launch, "ROWS", config->values[ROWS]);
+    fg_gpu_define(launch, "HALF_H", config->values[HALF_H]);
     fg_gpu_define(launch, "STRIPS", config->values[STRIPS]);
     fg_gpu_define(launch, "PIECE_C", plan.piece_c);
     fg_gpu_define(launch, "PIECE_W", plan.piece_w);

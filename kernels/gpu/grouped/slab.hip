@@ -9,9 +9,9 @@
 #include "kernels/gpu/grouped/slab_output.h"
 
 typedef fg_slab_parameters Parameters;
-typedef Matrix<Input, MATH> Unit;
-typedef Unit::Sum Sums[WAVE_TILES][ROWS];
-typedef Reach<ROWS, KERNEL_H, STRIDE_H, DILATION_H> Down;
+typedef Matrix<Input, MATH_MODE> Unit;
+typedef Unit::Sum Sums[WAVE_TILES][HALF_H];
+typedef Reach<HALF_H, KERNEL_H, STRIDE_H, DILATION_H> Down;
 
 constexpr int WEIGHT_LINES = FILTER_TILES * TAPS * TILE, WEIGHT_PITCH = padded<DEPTH_READ>;
 constexpr int INPUT_BYTES = INPUT_H * INPUT_W * PIXEL_PITCH * sizeof(Input);
@@ -46,7 +46,7 @@ FG_DEVICE void add_column(const Input *inputs, const Weight<Input> *weights, Sum
 #pragma unroll
     for (int i = 0; i < Down::count; i++)
         pixels[i] = Unit::load_a([=](int pixel, int k) {
-            const int row = int(Down::distance(i)) + pixel / 8 * (ROWS * STRIDE_H);
+            const int row = int(Down::distance(i)) + pixel / 8 * (HALF_H * STRIDE_H);
             return inputs + (row * INPUT_W + pixel % 8 * STRIDE_W) * PIXEL_PITCH + k;
         });
 #pragma unroll
@@ -59,7 +59,7 @@ FG_DEVICE void add_column(const Input *inputs, const Weight<Input> *weights, Sum
                        k;
             });
 #pragma unroll
-        for (int row = 0; row < ROWS; row++) {
+        for (int row = 0; row < HALF_H; row++) {
             Unit::A under[KERNEL_H];
 #pragma unroll
             for (int tap = 0; tap < KERNEL_H; tap++)
@@ -88,11 +88,11 @@ FG_DEVICE void stage(const Sums &sums, Wide<Input> *staged)
 #pragma unroll
     for (int tile = 0; tile < WAVE_TILES; tile++)
 #pragma unroll
-        for (int row = 0; row < ROWS; row++)
+        for (int row = 0; row < HALF_H; row++)
 #pragma unroll
             for (int i = 0; i < SUMS; i++)
                 staged[OutputTile::offset(tile * TILE + Unit::column(i),
-                                          Unit::row(i) / 8 * ROWS + row, Unit::row(i) % 8)] =
+                                          Unit::row(i) / 8 * HALF_H + row, Unit::row(i) % 8)] =
                     sums[tile][row].at[i];
 }
 

@@ -7,7 +7,7 @@
 
 #include "kernels/gpu/grouped/slab.h"
 
-constexpr int TILE_H = 2 * ROWS, TILE_W = 8 * STRIPS;
+constexpr int TILE_H = 2 * HALF_H, TILE_W = 8 * STRIPS;
 constexpr int INPUT_H = (TILE_H - 1) * STRIDE_H + (KERNEL_H - 1) * DILATION_H + 1;
 constexpr int INPUT_W = (TILE_W - 1) * STRIDE_W + (KERNEL_W - 1) * DILATION_W + 1;
 
@@ -24,7 +24,7 @@ struct InputTile {
     static constexpr int PACK = INNER == AXIS_C ? PIECE_C : PIECE_W,
                          PACKS = PIECE_C * PIECE_W / PACK;
 
-    Pack<Input, PACK> held[ROUNDS][PACKS];
+    Sealed<Input, PACK> held[ROUNDS][PACKS];
 
     struct Piece {
         bool exists;
@@ -61,7 +61,23 @@ struct InputTile {
 #pragma unroll
             for (int i = 0; i < PACKS; i++)
                 held[round][i] =
-                    load_pack_or_zero<PACK>(from + i * stride_of<0>(p.tensors, AXIS_C), inside);
+                    load_or_zero<PACK>(from + i * stride_of<0>(p.tensors, AXIS_C), inside);
+        }
+    }
+
+    typedef Sealed<Input, PIECE_C> Channels;
+
+    template <int N>
+    static FG_DEVICE Channels channels_of(const Sealed<Input, N> (&packs)[PACKS], int column)
+    {
+        if constexpr (INNER == AXIS_C) {
+            return packs[0];
+        } else {
+            Pack<Input, PIECE_C> channels;
+#pragma unroll
+            for (int i = 0; i < PIECE_C; i++)
+                channels.at[i] = packs[i].open().at[column];
+            return bit_cast<Channels>(channels);
         }
     }
 
@@ -72,15 +88,9 @@ struct InputTile {
             const Piece piece = find(round);
             Input *to = tile + (piece.row * INPUT_W + piece.column) * PIXEL_PITCH + piece.channel;
 #pragma unroll
-            for (int column = 0; column < PIECE_W; column++) {
-                Pack<Input, PIECE_C> channels;
-#pragma unroll
-                for (int i = 0; i < PIECE_C; i++)
-                    channels.at[i] = INNER == AXIS_C ? held[round][0].at[i % PACK]
-                                                     : held[round][i % PACKS].at[column];
+            for (int column = 0; column < PIECE_W; column++)
                 if (piece.exists && (PIECE_W == 1 || unsigned(piece.column + column) < INPUT_W))
-                    store_pack(to + column * PIXEL_PITCH, channels);
-            }
+                    *(Channels *)(to + column * PIXEL_PITCH) = channels_of(held[round], column);
         }
     }
 };

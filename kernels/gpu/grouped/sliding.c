@@ -9,7 +9,7 @@ enum { DEPTHWISE, GROUPED };
 
 /* A thread adds its terms one by one, which has to stop somewhere for accuracy's sake. */
 enum { THREADS = 128, MAX_CHANNELS = 32, MAX_TERMS = 8192 };
-enum { MAX_UNROLLED_PRODUCTS = 2048, MAX_REGISTERS = 160 };
+enum { MAX_UNROLLED_PRODUCTS = 2048, MAX_REGISTERS = 168 };
 
 /* Configuration values: a thread's outputs, and the part of the filter that is unrolled. */
 enum { WIDTH, ROWS, COLUMNS, BLOCK_H, BLOCK_W, BLOCK_C };
@@ -133,6 +133,13 @@ static int64_t block_count(const fg_conv *conv, const fg_config *config)
     return term_count(conv) / (value[BLOCK_H] * value[BLOCK_W] * value[BLOCK_C]);
 }
 
+/* Work-groups on a unit, with room for what the count of registers leaves out. */
+static int resident_groups(const fg_problem *joined, const fg_config *config)
+{
+    int64_t registers = measure_block(joined, config).registers * (joined->wide ? 2 : 1);
+    return registers <= 48 ? 6 : registers <= 72 ? 5 : registers <= 120 ? 4 : 3;
+}
+
 static double cost(const fg_task *task, const fg_config *config)
 {
     const fg_target *target = task->target;
@@ -141,16 +148,21 @@ static double cost(const fg_task *task, const fg_config *config)
     block counts = measure_block(&joined, config);
     double blocks = (double)block_count(&joined.conv, config);
     double threads = (double)cut_space(&joined, config).count;
-    double instructions = 80 + 5.0 * (double)counts.sums +
+    /* Along a row, neighbouring threads' loads lie further apart the more columns each has. */
+    bool along_rows = fg_grouped_inner_axis(&joined, FG_SLOT_X) == FG_AXIS_W;
+    int64_t load_cost =
+        2 + (along_rows ? config->values[COLUMNS] * config->values[COLUMNS] / 12 : 0);
+    double instructions = 120 + 5.0 * (double)counts.sums +
                           blocks * (double)(counts.products + counts.inputs +
-                                            4 * counts.input_loads + counts.weights);
-    double issuing = threads * instructions / (0.35 * target->vector_rate);
+                                            load_cost * counts.input_loads + counts.weights);
+    double issuing = threads * instructions / (0.45 * target->vector_rate);
     double waiting = 0.3 * blocks + instructions / 1000;
     bool crossed = fg_grouped_inner_axis(&joined, FG_SLOT_X) !=
                    fg_grouped_inner_axis(&joined, fg_problem_result(&joined));
-    double moving = fg_problem_bytes(&joined) / (target->bytes_rate * (crossed ? 0.4 : 0.9));
+    double moving = fg_problem_bytes(&joined) / (target->bytes_rate * (crossed ? 0.5 : 1.2));
     double launches = joined.slots[FG_SLOT_W].constant ? 1 : 2;
-    return launches * target->launch_us + waiting + hypot(issuing, moving);
+    return launches * target->launch_us + waiting +
+           hypot(issuing, moving) * (1 + 0.5 / resident_groups(&joined, config));
 }
 
 /* Puts W in the order [tap][channel][output channel], floats as f32, and makes `joined` say so. */
@@ -204,6 +216,13 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     fg_text_add(&launch->prelude, "#define KERNEL %s\n", kernel);
     for (int i = 0; i < FG_COUNT(names); i++)
         fg_gpu_define(launch, names[i], config->values[i]);
+    /* As constants, these become offsets in the load instructions. Batch and image size are not in
+     * them. */
+    fg_gpu_define(launch, "PIXEL_STRIDE", joined.slots[FG_SLOT_X].strides[FG_AXIS_W]);
+    fg_gpu_define(launch, "CHANNEL_STRIDE", joined.slots[FG_SLOT_W].strides[FG_AXIS_N]);
+    fg_gpu_define(launch, "TAP_ROW_STRIDE", joined.slots[FG_SLOT_W].strides[FG_AXIS_H]);
+    fg_gpu_define(launch, "TAP_STRIDE", joined.slots[FG_SLOT_W].strides[FG_AXIS_W]);
+    fg_gpu_define(launch, "RESIDENT", resident_groups(&joined, config));
     fg_gpu_define(launch, "GROUPS", groups_in_thread(conv, config));
     fg_gpu_define(launch, "ONE_BLOCK", block_count(conv, config) == 1);
     fg_grouped_bind(recipe, launch, &joined, weights, &parameters->tensors);

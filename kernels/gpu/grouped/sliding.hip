@@ -22,12 +22,12 @@ constexpr int INPUT_PACK = access_width<0, AXIS_C, INPUTS>;
 constexpr int WEIGHT_PACK = access_width<1, AXIS_C, WIDTH>;
 
 struct Block {
-    const Input *image;    // at the block's first channel, in its plane
+    const Input *image;    // at the block's first channel, plane and column
     const Weight *weights; // at its first tap and channel
     Index top, left;
 };
 
-typedef Pack<Input, INPUT_PACK> InputRow[Across::count][INPUTS / INPUT_PACK];
+typedef Sealed<Input, INPUT_PACK> InputRow[Across::count][INPUTS / INPUT_PACK];
 
 FG_DEVICE void read_row(const Parameters &p, const Block &block, int row, InputRow &inputs)
 {
@@ -36,26 +36,24 @@ FG_DEVICE void read_row(const Parameters &p, const Block &block, int row, InputR
     const Input *line = block.image + (row_inside ? y : 0) * stride_of<0>(p.tensors, AXIS_H);
 #pragma unroll
     for (int column = 0; column < Across::count; column++) {
-        const Index x = block.left + Index(Across::distance(column));
-        const bool column_inside = is_below(x, p.window.input[2]);
-        const Input *pixel = line + (column_inside ? x : 0) * stride_of<0>(p.tensors, AXIS_W);
+        const bool column_inside =
+            is_below(block.left + Index(Across::distance(column)), p.window.input[2]);
+        const Input *pixel = line + Across::distance(column) * PIXEL_STRIDE;
 #pragma unroll
         for (int i = 0; i < INPUTS / INPUT_PACK; i++)
-            inputs[column][i] = load_pack_or_zero<INPUT_PACK>(
-                pixel + i * INPUT_PACK * stride_of<0>(p.tensors, AXIS_C),
-                row_inside && column_inside);
+            inputs[column][i] =
+                load_or_zero<INPUT_PACK>(pixel + i * INPUT_PACK * stride_of<0>(p.tensors, AXIS_C),
+                                         row_inside && column_inside);
     }
 }
 
 // Adds one row of taps, applied to one row of inputs, to one row of sums.
-FG_DEVICE void add_row(const Parameters &p, const Weight *weights, const InputRow &inputs,
-                       Sum (&sums)[COLUMNS][WIDTH])
+FG_DEVICE void add_row(const Weight *weights, const InputRow &inputs, Sum (&sums)[COLUMNS][WIDTH])
 {
 #pragma unroll
     for (int step = 0; step < BLOCK_W * BLOCK_C; step++) {
         const int tap = step / BLOCK_C, channel = step % BLOCK_C;
-        const Weight *from = weights + tap * stride_of<1>(p.tensors, AXIS_W) +
-                             channel * stride_of<1>(p.tensors, AXIS_N);
+        const Weight *from = weights + tap * i64(TAP_STRIDE) + channel * i64(CHANNEL_STRIDE);
 #pragma unroll
         for (int first = 0; first < WIDTH; first += WEIGHT_PACK) {
             const Pack<Weight, WEIGHT_PACK> pack = load_pack<WEIGHT_PACK>(from + first);
@@ -65,6 +63,7 @@ FG_DEVICE void add_row(const Parameters &p, const Weight *weights, const InputRo
                 for (int i = 0; i < WEIGHT_PACK; i++) {
                     const int input = (first + i) / (WIDTH / GROUPS) * BLOCK_C + channel;
                     const Input x = inputs[Across::input(column, tap)][input / INPUT_PACK]
+                                        .open()
                                         .at[input % INPUT_PACK];
                     sums[column][first + i] += widen(x) * widen(pack.at[i]);
                 }
@@ -83,8 +82,8 @@ FG_DEVICE void add_block(const Parameters &p, const Block &block, Sums &sums)
     for (int tap = 0; tap < BLOCK_H; tap++)
 #pragma unroll
         for (int row = 0; row < ROWS; row++)
-            add_row(p, block.weights + tap * stride_of<1>(p.tensors, AXIS_H),
-                    inputs[Down::input(row, tap)], sums[row]);
+            add_row(block.weights + tap * i64(TAP_ROW_STRIDE), inputs[Down::input(row, tap)],
+                    sums[row]);
 }
 
 FG_DEVICE void convolve(const Parameters &p, const Index (&at)[WINDOW_RANK], Sums &sums)
@@ -106,12 +105,13 @@ FG_DEVICE void convolve(const Parameters &p, const Index (&at)[WINDOW_RANK], Sum
                 for (Index c = 0; c < channels; c += BLOCK_C) {
                     const Index image[] = {at[AXIS_N], group * Index(p.channels) + c, z};
                     const Index tap[] = {c, at[AXIS_C], d, h, w};
-                    add_block(
-                        p,
-                        {address<0>(p.tensors, image), address<1>(p.tensors, tap),
-                         Index(at[AXIS_H] * STRIDE_H + h * DILATION_H - Index(window.pad[1])),
-                         Index(at[AXIS_W] * STRIDE_W + w * DILATION_W - Index(window.pad[2]))},
-                        sums);
+                    const Index top = at[AXIS_H] * STRIDE_H + h * DILATION_H - Index(window.pad[1]);
+                    const Index left =
+                        at[AXIS_W] * STRIDE_W + w * DILATION_W - Index(window.pad[2]);
+                    add_block(p,
+                              {address<0>(p.tensors, image) + i64(left) * PIXEL_STRIDE,
+                               address<1>(p.tensors, tap), top, left},
+                              sums);
                 }
             }
         }
@@ -162,7 +162,7 @@ FG_DEVICE void write_along_rows(const Parameters &p, const Index (&corner)[WINDO
     }
 }
 
-FG_KERNEL(THREADS) KERNEL(FG_PARAMETERS(Parameters) p)
+FG_RESIDENT_KERNEL(THREADS, RESIDENT) KERNEL(FG_PARAMETERS(Parameters) p)
 {
     const Index last = Index(p.space.count) - 1;
     for (Index group = blockIdx.x; group <= last / THREADS; group += gridDim.x) {

@@ -56,7 +56,9 @@ static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
     for (int lanes = FG_SCAN_THREADS; lanes >= 1; lanes /= 2) {
         if (lanes >= 2 * packs || (lanes < 8 && count > 0))
             continue;
-        fg_config config = {{[LANES] = lanes, [DEPTH] = depth, [SEGMENTS] = 1}};
+        /* In a narrow line, deep threads would lie far apart. */
+        fg_config config = {
+            {[LANES] = lanes, [DEPTH] = lanes < 8 ? fg_min(depth, 4) : depth, [SEGMENTS] = 1}};
         int64_t rounds = fg_divide_up(length, tile_length(&config));
         /* The narrowest always stays whole too, so that one configuration needs no workspace. */
         if (rounds <= MAX_ROUNDS || lanes <= 8)

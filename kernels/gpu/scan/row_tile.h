@@ -64,8 +64,19 @@ struct RowTile {
     // The offset in its row of element i of pack k.
     FG_DEVICE Index row_offset(int k, int i) const
     {
-        const int first = in_tile(k) * WIDTH;
-        return WHOLE_PACKS ? offset_after(first) + i : offset_after(first + i);
+        if (WHOLE_PACKS)
+            return offset_after(in_tile(k) * WIDTH) + i;
+        Index along = offset_after(in_tile(k) * WIDTH);
+#pragma unroll
+        for (int step = 0; step < i; step++)
+            along = along + 1 == Index(p.length.value) ? 0 : along + 1;
+        return along;
+    }
+
+    FG_DEVICE Index last_offset(int k) const
+    {
+        return WHOLE_PACKS ? row_offset(k, WIDTH - 1)
+                           : offset_after(in_tile(k) * WIDTH + WIDTH - 1);
     }
 
     // Bit i is set if element i of pack k begins a row.
@@ -134,7 +145,7 @@ struct RowTile {
         Running running = element(k, 0);
 #pragma unroll
         for (int i = 1; i < WIDTH; i++)
-            running = choose(starts >> i & 1, element(k, i), join(running, element(k, i)));
+            running = extend(running, element(k, i), !(starts >> i & 1));
         return running;
     }
 
@@ -146,7 +157,7 @@ struct RowTile {
 #pragma unroll
         for (int k = 0; k < PACKS; k++) {
             totals[k] = pack_total(k);
-            reach[k] = int(least<Index>(row_offset(k, WIDTH - 1), FG_WAVE * WIDTH)) / WIDTH;
+            reach[k] = u32(least<Index>(last_offset(k), FG_WAVE * WIDTH)) / WIDTH;
         }
 #pragma unroll
         for (int distance = 1; distance < FG_WAVE; distance *= 2) {
@@ -154,15 +165,14 @@ struct RowTile {
                 break;
 #pragma unroll
             for (int k = 0; k < PACKS; k++)
-                totals[k] =
-                    choose(distance <= least(reach[k], lane_index()),
-                           join(from_earlier_lane(totals[k], distance), totals[k]), totals[k]);
+                totals[k] = extend(from_earlier_lane(totals[k], distance), totals[k],
+                                   distance <= least(reach[k], lane_index()));
         }
         Running carry = empty();
 #pragma unroll
         for (int k = 0; k < PACKS; k++) {
             if (k > 0)
-                totals[k] = choose(reach[k] > lane_index(), join(carry, totals[k]), totals[k]);
+                totals[k] = extend(carry, totals[k], reach[k] > lane_index());
             earlier[k] = choose(lane_index() > 0, from_earlier_lane(totals[k], 1), carry);
             carry = from_lane(totals[k], FG_WAVE - 1);
         }
@@ -175,7 +185,7 @@ struct RowTile {
         const Running wave_total = scan_packs();
         if (lane_index() == FG_WAVE - 1) {
             shared.totals.set(wave(), wave_total);
-            shared.restarts[wave()] = row_offset(PACKS - 1, WIDTH - 1) < TILE / WAVES;
+            shared.restarts[wave()] = last_offset(PACKS - 1) < TILE / WAVES;
         }
         __syncthreads();
         before_wave = total = empty();
@@ -183,8 +193,7 @@ struct RowTile {
 #pragma unroll
         for (int other = 0; other < WAVES; other++) {
             before_wave = choose(other == wave(), total, before_wave);
-            const Running next = shared.totals.get(other);
-            total = choose(shared.restarts[other], next, join(total, next));
+            total = extend(total, shared.totals.get(other), !shared.restarts[other]);
             restarts |= shared.restarts[other];
         }
     }
@@ -198,14 +207,13 @@ struct RowTile {
         for (int k = 0; k < PACKS; k++) {
             const Index reach = row_offset(k, 0);
             const unsigned starts = row_starts(k);
-            Running running = earlier[k];
-            running = choose(reach > in_wave(k) * WIDTH, join(before_wave, running), running);
-            running = choose(reach > in_tile(k) * WIDTH, join(carry, running), running);
+            Running running = k > 0 ? extend(before_wave, earlier[k], reach > in_wave(k) * WIDTH)
+                                    : join(before_wave, earlier[k], reach > in_wave(k) * WIDTH);
+            if (!ONE_TILE)
+                running = join(carry, running, reach > in_tile(k) * WIDTH);
 #pragma unroll
-            for (int i = 0; i < WIDTH; i++) {
-                running = choose(starts >> i & 1, empty(), running);
-                advance(running, element(k, i), values[k], in_memory(i));
-            }
+            for (int i = 0; i < WIDTH; i++)
+                advance(running, element(k, i), !(starts >> i & 1), values[k], in_memory(i));
             Index at[RANK];
             const int count = find(k, at);
             if (start + in_tile(k) < span.packs)

@@ -10,8 +10,8 @@ enum { SHORT, LONG, CHAINED };
  * which has to stop somewhere for accuracy's sake. */
 enum { MAX_SHORT = FG_SCAN_THREADS, MAX_LONG = 1 << 20, MIN_CHAINED = 4096 };
 
-/* Configuration values: packs for each thread. */
-enum { PACKS };
+/* Configuration values: packs for each thread, and elements in a pack. */
+enum { PACKS, WIDTH };
 
 typedef struct layout {
     fg_problem problem; /* with the rows joined end to end, if every tensor allows */
@@ -29,10 +29,6 @@ static void join_rows(const fg_problem *given, layout *rows)
     /* As a map's, the axis may merge with those outside it. */
     problem->anchor = FG_ANCHOR_MAP;
     fg_problem_simplify(problem);
-    int inner = problem->rank - 1;
-    rows->width = fg_gpu_pack_width(problem, ~0u, inner);
-    while (inner > 0 && problem->shape[inner] % rows->width)
-        rows->width /= 2;
 }
 
 /* The fewest whole rows that make a multiple of `multiple` elements, a power of two. */
@@ -58,6 +54,7 @@ static int64_t choose_span(const layout *rows, int regime)
 static void lay_out(const fg_task *task, const fg_config *config, layout *rows)
 {
     join_rows(task->problem, rows);
+    rows->width = config->values[WIDTH];
     rows->tile = (int64_t)FG_SCAN_THREADS * config->values[PACKS] * rows->width;
     rows->span = choose_span(rows, task->solver->variant);
 }
@@ -79,13 +76,28 @@ static bool applies(const fg_task *task, fg_reason *why)
            fg_refuse(why, "needs rows of at most %lld, got %lld", most[regime], length);
 }
 
+static bool has_indices(const fg_problem *problem)
+{
+    return fg_expr_uses(&problem->after, FG_POSITION);
+}
+
 static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
 {
     layout rows;
     join_rows(task->problem, &rows);
-    int count = 0;
-    for (int packs = fg_gpu_scan_packs(task->problem, rows.width); packs >= 1; packs /= 2)
-        all[count++].values[PACKS] = packs;
+    const fg_problem *problem = &rows.problem;
+    int inner = problem->rank - 1, count = 0, usual = fg_gpu_pack_width(problem, ~0u, inner);
+    while (inner > 0 && problem->shape[inner] % usual)
+        usual /= 2;
+    /* Indices make the usual pack very short. One of two accesses leaves gaps in each, but spreads
+     * the shuffles over more elements. */
+    int width = usual < 4 && (inner == 0 || problem->shape[inner] % 4 == 0) ? 4 : usual;
+    int most = fg_gpu_scan_packs(problem, width);
+    /* They also fill the registers, which pays only where large tiles shorten a chain. */
+    if (has_indices(problem) && task->solver->variant != CHAINED)
+        most = (int)fg_min(most, 2);
+    for (int packs = most; packs >= 1; packs /= 2)
+        all[count++] = (fg_config){{[PACKS] = packs, [WIDTH] = width}};
     return count;
 }
 
@@ -100,6 +112,20 @@ static double cost(const fg_task *task, const fg_config *config)
     return fg_gpu_scan_cost(task->target, bytes, 0.9, fg_divide_up(rows.elements, rows.span),
                             tiles) +
            packs_us;
+}
+
+/* Left alone, the compiler spends registers that more tiles in flight put to better use. These are
+ * the most work-groups that a unit holds with no spills; a richer program is given more room. */
+static int resident_groups(const fg_task *task, const fg_config *config)
+{
+    const fg_problem *problem = task->problem;
+    int packs = config->values[PACKS];
+    if (problem->wide || problem->rank > 2 || problem->before.count + problem->after.count > 8 ||
+        problem->before.code[problem->before.count - 1].type == FG_I64)
+        return 2;
+    if (packs == 8)
+        return task->solver->variant != CHAINED ? 2 : has_indices(problem) ? 3 : 4;
+    return packs * config->values[WIDTH] <= 8 ? 5 : 4;
 }
 
 static void add_board(const fg_task *task, fg_launch *launch, fg_recipe *recipe)
@@ -147,6 +173,7 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     fg_gpu_define(launch, "WIDTH", rows.width);
     fg_gpu_define(launch, "PACKS", config->values[PACKS]);
     fg_gpu_define(launch, "WHOLE_PACKS", rows.length % rows.width == 0);
+    fg_gpu_define(launch, "RESIDENT", resident_groups(task, config));
     fg_gpu_define(launch, "ONE_TILE", regime == SHORT);
     fg_gpu_bind_problem(recipe, launch, &rows.problem, NULL, &parameters->tensors);
 }

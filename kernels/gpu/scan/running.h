@@ -26,20 +26,27 @@ FG_DEVICE f32 accumulate(f32 a, f32 b) { return REDUCTION == SUM ? a + b : a * b
 FG_DEVICE i64 accumulate(i64 a, i64 b) { return REDUCTION == SUM ? u64(a) + b : u64(a) * b; }
 FG_DEVICE i32 accumulate(i32 a, i32 b) { return REDUCTION == SUM ? u32(a) + b : u32(a) * b; }
 
-// On a tie the later stretch wins, unless it is empty. NaN beats all but a later NaN.
-FG_DEVICE Running join(const Running &earlier, const Running &later)
-{
-    if (REDUCTION == SUM || REDUCTION == PRODUCT)
-        return {accumulate(earlier.value, later.value), -1};
-    const Element a = earlier.value, b = later.value;
-    const bool as_good = (REDUCTION == MAXIMUM ? b >= a : b <= a) | (b != b);
-    const bool wins = as_good & (!After::uses_position | (later.position >= 0));
-    return {wins ? b : a, wins ? later.position : earlier.position};
-}
-
 FG_DEVICE Running choose(bool first, const Running &a, const Running &b)
 {
     return {first ? a.value : b.value, first ? a.position : b.position};
+}
+
+// `later`, which is not empty, with `earlier` before it if the two are `connected`. The later wins
+// a tie, and NaN beats all but a later NaN.
+FG_DEVICE Running extend(const Running &earlier, const Running &later, bool connected = true)
+{
+    const Element a = earlier.value, b = later.value;
+    if (REDUCTION == SUM || REDUCTION == PRODUCT)
+        return {connected ? accumulate(a, b) : b, -1};
+    const bool as_good = (REDUCTION == MAXIMUM ? b >= a : b <= a) | (b != b);
+    return choose(as_good | !connected, later, earlier);
+}
+
+// The same where either may be empty.
+FG_DEVICE Running join(const Running &earlier, const Running &later, bool connected = true)
+{
+    return choose(After::uses_position & connected & (later.position < 0), earlier,
+                  extend(earlier, later, connected));
 }
 
 FG_DEVICE Running from_lane(const Running &running, int lane)
@@ -60,7 +67,7 @@ template <int SPACING> FG_DEVICE Running scan_wave(Running running)
 #pragma unroll
     for (int distance = SPACING; distance < FG_WAVE; distance *= 2) {
         const Running earlier = from_earlier_lane(running, distance);
-        running = choose(lane_index() >= distance, join(earlier, running), running);
+        running = join(earlier, running, lane_index() >= distance);
     }
     return running;
 }
@@ -82,12 +89,13 @@ template <int N> struct Posted {
     }
 };
 
-// Takes `element` into `running`, and computes element i of the results.
+// Takes `element` into `running`, or starts afresh with it, and computes element i of the results.
 template <class Held>
-FG_DEVICE void advance(Running &running, const Running &element, Held &values, int i)
+FG_DEVICE void advance(Running &running, const Running &element, bool connected, Held &values,
+                       int i)
 {
-    const Running before = running;
-    running = join(before, element);
+    const Running before = choose(connected, running, empty());
+    running = extend(running, element, connected);
     const Running &result = EXCLUSIVE ? before : running;
     After::apply(values, i, result.value, result.position);
 }

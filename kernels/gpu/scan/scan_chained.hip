@@ -21,6 +21,7 @@ struct Board {
 
     FG_DEVICE volatile u64 *entry(int level, Index number) const
     {
+#pragma unroll 1
         for (int lower = 0; lower < level; lower++)
             number += Index(p.tiles) >> lower * LEVEL_BITS;
         return p.board + i64(number) * WORDS;
@@ -41,6 +42,7 @@ struct Board {
         Pack<u32, VALUE_WORDS> value;
         Pack<u32, POSITION_WORDS> position = {};
         // Only a board that something else has written over can keep a tile waiting for seconds.
+#pragma unroll 1
         for (int tries = 0; tries < 1 << 24; tries++) {
             bool posted = true;
 #pragma unroll
@@ -80,7 +82,7 @@ struct Board {
     }
 };
 
-FG_KERNEL(THREADS) scan_chained(FG_PARAMETERS(Parameters) p)
+FG_RESIDENT_KERNEL(THREADS, RESIDENT) scan_chained(FG_PARAMETERS(Parameters) p)
 {
     __shared__ WaveTotals shared;
     __shared__ Posted<MAX_LEVELS> parts;
@@ -109,6 +111,7 @@ FG_KERNEL(THREADS) scan_chained(FG_PARAMETERS(Parameters) p)
         }
         __syncthreads();
         Running carry = empty();
+#pragma unroll 1
         for (int level = p.levels - 1; level >= 0; level--)
             carry = join(carry, parts.get(level));
         tile.write(carry);

@@ -95,7 +95,7 @@ struct Columns {
             move_to(first + k);
 #pragma unroll
             for (int i = 0; i < WIDTH; i++)
-                advance(running[i], elements[k][i], values[k], i);
+                advance(running[i], elements[k][i], true, values[k], i);
             if (inside && first + k < end)
                 store<After::stores, INNER>(p.tensors, at, values[k]);
         }
@@ -127,7 +127,7 @@ struct Columns {
                 totals[i] = elements[0][i];
 #pragma unroll
                 for (int k = 1; k < DEPTH; k++)
-                    totals[i] = join(totals[i], elements[k][i]);
+                    totals[i] = extend(totals[i], elements[k][i]);
             }
             join_parts(totals, carry, shared);
             if (!TOTALS)

@@ -2,7 +2,7 @@
 // tile.
 #include "kernels/gpu/scan/row_tile.h"
 
-FG_KERNEL(THREADS) KERNEL(FG_PARAMETERS(Parameters) p)
+FG_RESIDENT_KERNEL(THREADS, RESIDENT) KERNEL(FG_PARAMETERS(Parameters) p)
 {
     __shared__ WaveTotals shared;
     wait_for_earlier_launch();
@@ -15,7 +15,7 @@ FG_KERNEL(THREADS) KERNEL(FG_PARAMETERS(Parameters) p)
             tile.read();
             tile.scan(shared);
             tile.write(carry);
-            carry = choose(tile.restarts, tile.total, join(carry, tile.total));
+            carry = extend(carry, tile.total, !tile.restarts);
             offset = tile.offset_after(TILE);
             start += TILE_PACKS;
             __syncthreads();

@@ -54,9 +54,8 @@ fg_launch *fg_winograd_launch(const fg_task *task, const fg_winograd_kernel *ker
                               fg_recipe *recipe)
 {
     const fg_problem *problem = task->problem;
-    bool wide = problem->wide || fg_gpu_window_is_wide(&problem->conv.window);
-    fg_launch *launch = fg_gpu_launch(recipe, task->target, wide, kernel->program, kernel->name,
-                                      kernel->parameter_bytes);
+    fg_launch *launch = fg_gpu_launch(recipe, task->target, problem->wide, kernel->program,
+                                      kernel->name, kernel->parameter_bytes);
     if (!launch)
         return NULL;
     launch->grid[0] = (uint32_t)kernel->groups;
