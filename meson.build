@@ -57,6 +57,7 @@ internal_dep = declare_dependency(link_with: archive, include_directories: heade
 subdir('engine/cli')
 command = executable('fusegraph', command_sources, dependencies: internal_dep,
   install: true)
+alias_target('product', shared, command)
 
 if not wheel
   subdir('packaging')
