@@ -56,6 +56,8 @@ FG_DEVICE bool join_splits(const fg_gemm_work &work, const Item &item, int wave,
     partial += lane_index() * 4;
     // Two rows of two columns, which NVIDIA's matrix units leave in adjacent registers.
     auto sum_at = [&](int i) -> Sum & {
+        if (ROWS % 2 || COLUMNS % 2)
+            return sums[i / COLUMNS][i % COLUMNS];
         return sums[i / (2 * COLUMNS) * 2 + i / 2 % 2][i % (2 * COLUMNS) / 4 * 2 + i % 2];
     };
     Sum *own = partial + item.split * (COUNT * FG_WAVE);
