@@ -1,6 +1,6 @@
 /* The part of the HIP runtime that hip.c uses, declared without its headers. Handles have the
  * vendor's own struct tags, so that a test can hold every line against those headers. All of it is
- * the same in ROCm 5, 6 and 7 but the device properties. */
+ * the same from ROCm 5.2 to 7 but the device properties. */
 #pragma once
 
 #include "engine/gpu/library.h"

@@ -79,7 +79,7 @@ static bool offer(const char *solver, uint64_t *random)
     bool constant = PICK(random, 0, 1, 1);
     geometry drawn = draw_geometry(random);
 
-    char x[96], w[96], y[96], node[96];
+    char x[96], w[96], y[96], node[128];
     snprintf(x, sizeof x, "%d, %d, %s", batch, channels, drawn.input.text);
     snprintf(w, sizeof w, "%d, %d, %s", filters, channels / groups, drawn.kernel.text);
     snprintf(y, sizeof y, "%d, %d, %s", batch, filters, drawn.output.text);

@@ -11,5 +11,16 @@ FG_DEVICE u32 shuffle_word(u32 word, int lane)
     return u32(__builtin_amdgcn_ds_bpermute(lane * 4, int(word)));
 }
 
+// A word that other work-groups write or read during the launch. Nothing else is ordered with it.
+FG_DEVICE u64 load_coherent(const u64 *from)
+{
+    return __hip_atomic_load(from, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+FG_DEVICE void store_coherent(u64 *to, u64 word)
+{
+    __hip_atomic_store(to, word, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
 // Launches on an AMD stream do not overlap.
 FG_DEVICE void wait_for_earlier_launch() {}

@@ -19,7 +19,7 @@ struct Board {
     Index tile;
     Index row_tile; // where the row that this tile continues began
 
-    FG_DEVICE volatile u64 *entry(int level, Index number) const
+    FG_DEVICE u64 *entry(int level, Index number) const
     {
 #pragma unroll 1
         for (int lower = 0; lower < level; lower++)
@@ -31,13 +31,15 @@ struct Board {
     {
         const auto value = bit_cast<Pack<u32, VALUE_WORDS>>(total.value);
         const auto position = bit_cast<Pack<u32, POSITION_WORDS>>(total.position);
-        volatile u64 *to = entry(level, tile >> level * LEVEL_BITS);
+        u64 *to = entry(level, tile >> level * LEVEL_BITS);
 #pragma unroll
-        for (int i = 0; i < WORDS; i++)
-            to[i] = u64(run) << 32 | (i < VALUE_WORDS ? value.at[i] : position.at[i - VALUE_WORDS]);
+        for (int i = 0; i < WORDS; i++) {
+            const u32 word = i < VALUE_WORDS ? value.at[i] : position.at[i - VALUE_WORDS];
+            store_coherent(to + i, u64(run) << 32 | word);
+        }
     }
 
-    FG_DEVICE Running await(const volatile u64 *from) const
+    FG_DEVICE Running await(const u64 *from) const
     {
         Pack<u32, VALUE_WORDS> value;
         Pack<u32, POSITION_WORDS> position = {};
@@ -47,7 +49,7 @@ struct Board {
             bool posted = true;
 #pragma unroll
             for (int i = 0; i < WORDS; i++) {
-                const u64 word = from[i];
+                const u64 word = load_coherent(from + i);
                 posted &= u32(word >> 32) == run;
                 (i < VALUE_WORDS ? value.at[i] : position.at[i - VALUE_WORDS]) = u32(word);
             }

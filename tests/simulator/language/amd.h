@@ -5,6 +5,7 @@
 #define __HIP_DEVICE_COMPILE__ 1
 #define __HIP_MEMORY_SCOPE_WORKGROUP 3
 #define __HIP_MEMORY_SCOPE_AGENT 4
+#define __builtin_trap() fg_simulator_fault("the kernel trapped")
 
 inline int __builtin_amdgcn_ds_bpermute(int address, int word)
 {

@@ -8,5 +8,13 @@ FG_DEVICE f16 to_f16(f32 x) { return bit_cast<f16>(_Float16(x)); }
 
 FG_DEVICE u32 shuffle_word(u32 word, int lane) { return __shfl_sync(0xffffffff, word, lane); }
 
+FG_DEVICE u64 load_coherent(const u64 *from)
+{
+    fg_simulator_yield();
+    return *from;
+}
+
+FG_DEVICE void store_coherent(u64 *to, u64 word) { atomicExch(to, word); }
+
 // Simulated launches do not overlap.
 FG_DEVICE void wait_for_earlier_launch() {}
