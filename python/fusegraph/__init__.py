@@ -4,7 +4,7 @@ from ._context import Context, Device, devices, version
 from ._execution import Comparison, Execution
 from ._graph import Graph, Node
 from ._native import Error, Status
-from ._plan import Plan, PlanOptions, Step, Trial, tune
+from ._plan import Kernel, Plan, PlanOptions, Step, Trial, tune
 from ._tensors import Tensor, save_tensors
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Error",
     "Execution",
     "Graph",
+    "Kernel",
     "Node",
     "Plan",
     "PlanOptions",

@@ -95,6 +95,9 @@ StepInfo = _struct(
     program=c_char_p, kernel=c_char_p, reason=c_char_p, launches=c_size_t, verified=c_bool,
     rejected=POINTER(Rejection), rejected_count=c_size_t, operations=c_double, bytes=c_double,
     estimated_us=c_double, config=c_char_p, limit_us=c_double)
+KernelInfo = _struct(
+    "fg_kernel_info", program=c_char_p, kernel=c_char_p, source=c_char_p, code=c_void_p,
+    code_bytes=c_size_t, compiled_here=c_bool)
 Trial = _struct(
     "fg_trial", done=c_size_t, total=c_size_t, node=c_char_p, solver=c_char_p, config=c_char_p,
     median_us=c_double, failure=c_char_p)
@@ -150,6 +153,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "plan_target": (c_char_p, _P),
     "plan_workspace_bytes": (c_size_t, _P),
     "plan_step": (POINTER(StepInfo), _P, c_size_t),
+    "plan_kernel": (POINTER(KernelInfo), _P, c_size_t),
     "plan_save": (Status, _P, c_char_p),
     "plan_load": (Status, _P, c_char_p, _P, _P),
     "execution_create": (Status, _P, _P),

@@ -84,6 +84,17 @@ def _step(info: Any) -> Step:
     )
 
 
+@dataclass(frozen=True)
+class Kernel:
+    """One of a plan's GPU kernels. `compiled_here` is false if a cache or a saved plan had it."""
+
+    program: str
+    kernel: str
+    source: str
+    code_bytes: int
+    compiled_here: bool
+
+
 class Plan:
     """A verified way to run a graph on a device. Threads may share it."""
 
@@ -111,6 +122,10 @@ class Plan:
     @property
     def steps(self) -> list[Step]:
         return [_step(info) for info in entries(fg.plan_step, self._handle)]
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [record(Kernel, info) for info in entries(fg.plan_kernel, self._handle)]
 
     @property
     def target(self) -> str:

@@ -147,6 +147,8 @@ def test_a_named_target_is_explained_but_not_run():
     plan = Plan(block(), target="gfx90a", solver="direct")
     assert plan.device is None and plan.target.startswith("gfx90a")
     assert plan.steps[0].algorithm == "direct" and not plan.steps[0].verified
+    (kernel,) = [each for each in plan.kernels if each.kernel == plan.steps[0].kernel]
+    assert kernel.program in kernel.source and kernel.code_bytes == 0
     with pytest.raises(fusegraph.Error, match="no device"):
         plan.run({"x": IMAGE})
 
