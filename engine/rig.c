@@ -10,6 +10,10 @@
 /* The first is NaN in every float type; the second is a large number. */
 enum { GUARD_BYTES = 1024, FIRST_GARBAGE = 0xff, SECOND_GARBAGE = 0x5a };
 
+/* What a shrunk step aims for: enough tiles to fill a GPU twice, or to give every thread several.
+ */
+enum { GPU_ELEMENTS = 1 << 22, CPU_ELEMENTS = 1 << 17 };
+
 static bool is_bound(const fg_value *value)
 {
     return value->source == FG_FROM_INPUT || value->is_output;
@@ -19,8 +23,9 @@ fg_status fg_rig_open(fg_rig *rig, fg_plan *plan, const fg_step *step, bool shri
 {
     const fg_host *host = plan->graph->host;
     *rig = (fg_rig){.plan = plan, .arena = {host}, .bytes = GUARD_BYTES};
-    FG_TRY(
-        fg_excerpt(&plan->schedule, step->region, shrink, &rig->arena, &rig->graph, &rig->shrunk));
+    int64_t shrink_to = !shrink ? 0 : plan->device->gpu ? GPU_ELEMENTS : CPU_ELEMENTS;
+    FG_TRY(fg_excerpt(&plan->schedule, step->region, shrink_to, &rig->arena, &rig->graph,
+                      &rig->shrunk));
     rig->offsets = FG_NEW(&rig->arena, int64_t, rig->graph.value_count);
     if (!rig->offsets)
         return fg_out_of_memory();

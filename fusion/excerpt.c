@@ -2,9 +2,6 @@
 
 #include "base/integer.h"
 
-/* Shrinking starts at the first, and aims for the second: enough tiles to fill a GPU twice. */
-enum { HUGE_ELEMENTS = 1 << 24, SHRUNK_ELEMENTS = 1 << 22 };
-
 typedef struct copier {
     const fg_layouts *layouts;
     fg_region region;
@@ -112,18 +109,18 @@ static int outer_axis(const fg_graph *graph, const fg_tensor *result)
     return axis;
 }
 
-static bool shrink_outer_axis(fg_graph *graph)
+static bool shrink_outer_axis(fg_graph *graph, int64_t elements)
 {
     int64_t largest = 0;
     for (int i = 0; i < graph->value_count; i++)
         largest = fg_max(largest, fg_tensor_count(&graph->values[i].tensor));
     const fg_tensor *result = &graph->values[graph->nodes[0].out[0]].tensor;
-    int axis = largest >= HUGE_ELEMENTS && result->rank ? outer_axis(graph, result) : -1;
+    int axis = largest >= 4 * elements && result->rank ? outer_axis(graph, result) : -1;
     if (axis < 0)
         return false;
     /* The low bits stay, as vector widths and ragged tiles follow from them. */
     int64_t full = result->shape[axis];
-    int64_t size = fg_max(2, full / (largest / SHRUNK_ELEMENTS));
+    int64_t size = fg_max(2, full / (largest / elements));
     if (size >= 16)
         size = size / 16 * 16 + full % 16;
     if (size >= full)
@@ -158,8 +155,8 @@ static fg_status seed_constants(fg_graph *excerpt, fg_arena *arena)
     return FG_OK;
 }
 
-fg_status fg_excerpt(const fg_schedule *schedule, fg_region region, bool shrink, fg_arena *arena,
-                     fg_graph *excerpt, bool *shrunk)
+fg_status fg_excerpt(const fg_schedule *schedule, fg_region region, int64_t shrink_to,
+                     fg_arena *arena, fg_graph *excerpt, bool *shrunk)
 {
     const fg_graph *graph = schedule->layouts.graph;
     *excerpt = (fg_graph){.host = graph->host,
@@ -171,6 +168,6 @@ fg_status fg_excerpt(const fg_schedule *schedule, fg_region region, bool shrink,
     for (int i = 0; i < region.count; i++)
         if (!excerpt->nodes || !copy_node(&self, i))
             return fg_out_of_memory();
-    *shrunk = shrink && shrink_outer_axis(excerpt);
+    *shrunk = shrink_to && shrink_outer_axis(excerpt, shrink_to);
     return seed_constants(excerpt, arena);
 }

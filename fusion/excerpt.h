@@ -5,6 +5,7 @@
 
 /* The step's operands become inputs, or constants with seeded data, and the values that it stores
  * become outputs, all with the strides that the schedule gave them. The excerpt lies in the arena.
- * Under `shrink`, a huge step's outermost axis is cut short; *shrunk says whether it was. */
-fg_status fg_excerpt(const fg_schedule *schedule, fg_region region, bool shrink, fg_arena *arena,
-                     fg_graph *excerpt, bool *shrunk);
+ * Unless `shrink_to` is 0, a step with a tensor of four times as many elements has its outermost
+ * axis cut short towards that; *shrunk says whether it was. */
+fg_status fg_excerpt(const fg_schedule *schedule, fg_region region, int64_t shrink_to,
+                     fg_arena *arena, fg_graph *excerpt, bool *shrunk);

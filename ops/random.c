@@ -1,6 +1,7 @@
 /* Seeded data on which a wrong kernel gives a wrong answer. No float is near zero, so that every
  * dropped term shows, and none is subnormal, which some matrix units flush. */
 #include <math.h>
+#include <string.h>
 
 #include "base/integer.h"
 #include "base/random.h"
@@ -122,31 +123,69 @@ static distribution choose_floats(const fg_value *value, const needs *found)
     return chosen;
 }
 
-void fg_value_randomize(const fg_graph *graph, int value, const fg_tensor *tensor, void *memory)
+/* A tensor is filled in slices along its outermost axis in memory. */
+typedef struct filling {
+    const fg_tensor *tensor;
+    char *memory;
+    distribution chosen;
+    bool odd;
+    uint64_t seed;
+    int64_t places[FG_MAX_RANK]; /* strides in logical order */
+    int axis;
+    int64_t slice;
+} filling;
+
+static void fill_slice(const void *argument, size_t index, size_t worker)
 {
-    needs found = {.visits_left = 32};
-    find_needs(graph, value, &found);
-    bool is_float = fg_is_float(tensor->dtype);
-    distribution chosen = is_float ? choose_floats(&graph->values[value], &found)
-                                   : choose_integers(tensor->dtype, &found);
+    (void)worker;
+    const filling *self = argument;
+    const distribution *chosen = &self->chosen;
+    fg_tensor slice = *self->tensor;
+    int64_t start = (int64_t)index * self->slice;
+    slice.shape[self->axis] = fg_min(self->slice, slice.shape[self->axis] - start);
     /* An element depends on its logical place alone, so every layout holds the same tensor. */
-    uint64_t seed = fg_hash_text((fg_hash){0}, graph->values[value].tensor.name).low;
-    fg_tensor logical = *tensor;
-    fg_tensor_set_layout(&logical, FG_CHANNELS_FIRST);
+    uint64_t seed = self->seed + (uint64_t)(start * self->places[self->axis]);
     double numbers[FG_ROW];
     fg_rows rows;
-    for (fg_rows_start(&rows, tensor, logical.strides); fg_rows_next(&rows);) {
+    for (fg_rows_start(&rows, &slice, self->places); fg_rows_next(&rows);) {
         for (int i = 0; i < rows.count; i++) {
             uint64_t state = seed + (uint64_t)(rows.offsets[1] + i * rows.strides[1]);
             uint64_t bits = fg_random(&state);
             double uniform = (double)(int64_t)(bits >> 32) * 0x1p-32;
-            numbers[i] = (chosen.least + chosen.width * uniform) * chosen.signs[bits & 1];
+            numbers[i] = (chosen->least + chosen->width * uniform) * chosen->signs[bits & 1];
         }
-        /* A wrapping product of odd numbers never reaches zero. */
-        for (int i = 0; !is_float && found.factors > 0 && i < rows.count; i++)
+        for (int i = 0; self->odd && i < rows.count; i++)
             numbers[i] = (double)((int64_t)numbers[i] | 1);
-        fg_row_write(tensor->dtype, memory, rows.offsets[0], rows.strides[0], rows.count, numbers);
+        fg_row_write(slice.dtype, self->memory, start * slice.strides[self->axis] + rows.offsets[0],
+                     rows.strides[0], rows.count, numbers);
     }
+}
+
+void fg_value_randomize(const fg_graph *graph, int value, const fg_tensor *tensor, void *memory)
+{
+    enum { SLICE_ELEMENTS = 1 << 16 };
+    needs found = {.visits_left = 32};
+    find_needs(graph, value, &found);
+    bool is_float = fg_is_float(tensor->dtype);
+    filling self = {.tensor = tensor,
+                    .memory = memory,
+                    .chosen = is_float ? choose_floats(&graph->values[value], &found)
+                                       : choose_integers(tensor->dtype, &found),
+                    .odd = !is_float &&
+                           found.factors > 0, /* such a wrapping product never reaches zero */
+                    .seed = fg_hash_text((fg_hash){0}, graph->values[value].tensor.name).low};
+    fg_tensor logical = *tensor;
+    fg_tensor_set_layout(&logical, FG_CHANNELS_FIRST);
+    memcpy(self.places, logical.strides, sizeof self.places);
+    /* A view's elements may share memory, and then one thread writes them all. */
+    int64_t pieces = tensor->layout == FG_STRIDED ? 1 : fg_tensor_count(tensor) / SLICE_ELEMENTS;
+    for (int axis = 1; axis < tensor->rank; axis++)
+        if (tensor->shape[axis] > 1 &&
+            (tensor->shape[self.axis] == 1 || tensor->strides[axis] > tensor->strides[self.axis]))
+            self.axis = axis;
+    int64_t length = fg_max(tensor->shape[self.axis], 1);
+    self.slice = fg_divide_up(length, fg_max(pieces, 1));
+    fg_parallel(graph->host, (size_t)fg_divide_up(length, self.slice), fill_slice, &self);
 }
 
 static bool lacks_data(const fg_value *value)
