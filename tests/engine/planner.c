@@ -247,6 +247,19 @@ static void a_long_chain_is_cut_into_steps(void **state)
     fg_context_destroy(&context);
 }
 
+/* Found by the fuzzer: the cost of this was summed over 10^10 kinds of border. */
+static void plans_a_vast_padded_filter(void **state)
+{
+    (void)state;
+    fg_plan *plan = plan_graph(NULL, FG_PLAN_OPTIONS(.target = "cpu"),
+                               "inputs: {x: {shape: [1, 1, 3000, 3000, 3000]},"
+                               " w: {shape: [1, 1, 3000, 3000, 3000]}}\n"
+                               "nodes: [{op: conv, in: [x, w], out: y, pad: 2000}]\n"
+                               "outputs: [y]\n");
+    assert_string_equal(fg_plan_step(plan, 0)->solver, "cpu_conv_plain");
+    fg_plan_destroy(&plan);
+}
+
 static void refuses_options_that_leave_no_plan(void **state)
 {
     (void)state;
@@ -341,6 +354,7 @@ int main(void)
         cmocka_unit_test(strided_gradient_multiplies_no_zeros),
         cmocka_unit_test(random_graphs_match_the_reference),
         cmocka_unit_test(a_long_chain_is_cut_into_steps),
+        cmocka_unit_test(plans_a_vast_padded_filter),
         cmocka_unit_test(refuses_options_that_leave_no_plan),
         cmocka_unit_test(resnet50_reuses_its_memory)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -366,9 +366,23 @@ static void dense_build(const fg_task *task, const fg_config *config, fg_recipe 
         fg_launch_point(recipe, launch, &((fg_dense *)launch->parameters)->partial_sums, sums);
 }
 
+/* Planning visits every region, and the recipe lists them. */
+static bool dense_applies(const fg_task *task, fg_reason *why)
+{
+    enum { MOST_REGIONS = 1 << 17 };
+    const fg_conv *conv = &task->problem->conv;
+    fg_region region = fg_region_first(conv);
+    for (int count = 1; fg_region_next(conv, &region); count++)
+        if (count == MOST_REGIONS)
+            return fg_refuse(why, "needs a filter that meets the padding in at most %d ways",
+                             MOST_REGIONS);
+    return true;
+}
+
 const fg_solver fg_cpu_implicit_gemm = {.name = "cpu_implicit_gemm",
                                         .algorithm = "implicit_gemm",
                                         .anchor = FG_ANCHOR_CONV,
+                                        .applies = dense_applies,
                                         .configs = dense_configs,
                                         .cost = dense_cost,
                                         .build = dense_build};
