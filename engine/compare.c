@@ -5,14 +5,15 @@
 
 #include "base/integer.h"
 #include "base/random.h"
-#include "ops/reference.h"
+#include "engine/carry.h"
 
 enum {
     SAMPLE_TERMS = 1 << 22, /* the reference's work for one sampled step, in terms of its sums */
     FEWEST_POINTS = 96,
     MOST_POINTS = 4096,
     LINE_ELEMENTS = 1 << 16,
-    CORNERS = 34
+    CORNERS = 34,
+    FEWEST_PIXELS = 6 /* of a chain */
 };
 
 /* One worker's findings for one result. */
@@ -34,6 +35,7 @@ typedef struct comparer {
     int64_t starts[FG_MAX_RANK]; /* the shape of the lines' first elements */
     int64_t length;
     bool reverse, sampled;
+    size_t corners; /* how many of the sampled lines lie in corners */
 } comparer;
 
 /* The error as a share of the bound on that side: above 1 is wrong. */
@@ -74,11 +76,11 @@ static void compare_element(const comparer *self, size_t worker, int index, cons
 }
 
 /* Line 0 is the last and line 1 the first; more corners follow, and then a mixture. */
-static int64_t sample_coordinate(size_t line, int64_t size, uint64_t *seed)
+static int64_t sample_coordinate(size_t line, size_t corners, int64_t size, uint64_t *seed)
 {
     uint64_t bits = fg_random(seed);
     int64_t anywhere = fg_random_below(seed, size), side = (int64_t)(bits >> 8 & 1);
-    if (line < CORNERS)
+    if (line < corners)
         return (line < 2 ? !line : side) * (size - 1);
     if (bits % 4 == 0) {
         int64_t depth = fg_min(anywhere % 3, size - 1);
@@ -88,16 +90,21 @@ static int64_t sample_coordinate(size_t line, int64_t size, uint64_t *seed)
     return bits % 4 == 1 ? fg_max(anywhere / tile * tile - side, 0) : anywhere;
 }
 
+static void locate_line(const comparer *self, size_t line, int64_t *at)
+{
+    uint64_t seed = line * 0x2545f4914f6cdd1du;
+    if (self->sampled)
+        for (int axis = 0; axis < self->rank; axis++)
+            at[axis] = sample_coordinate(line, self->corners, self->starts[axis], &seed);
+    else
+        fg_unflatten((int64_t)line, self->starts, self->rank, at);
+}
+
 static void compare_line(const void *argument, size_t line, size_t worker)
 {
     const comparer *self = argument;
     int64_t at[FG_MAX_RANK] = {0};
-    uint64_t seed = line * 0x2545f4914f6cdd1du;
-    if (self->sampled)
-        for (int axis = 0; axis < self->rank; axis++)
-            at[axis] = sample_coordinate(line, self->starts[axis], &seed);
-    else
-        fg_unflatten((int64_t)line, self->starts, self->rank, at);
+    locate_line(self, line, at);
     int64_t first = at[self->axis];
     for (int64_t i = 0; i < self->length; i++) {
         at[self->axis] = first + (self->reverse ? self->length - 1 - i : i);
@@ -136,14 +143,22 @@ static int64_t choose_lines(comparer *self, const fg_graph *graph, fg_region reg
     self->reverse = along_axis && anchor->settings.reverse;
     self->length = 1;
     memcpy(self->starts, result->shape, sizeof self->starts);
+    self->corners = CORNERS;
     if (!count)
         return 0;
+    if (fg_region_carries(graph, region)) {
+        along_axis = true;
+        self->axis = 1;
+        wanted = (int64_t)fmin(
+            fmax(2 * SAMPLE_TERMS / fg_carry_terms(graph, region), FEWEST_PIXELS), MOST_POINTS);
+        self->corners = (size_t)fg_min(CORNERS, 2 + wanted / 4);
+    } else if (along_axis) {
+        wanted = fg_min(fg_max(LINE_ELEMENTS / result->shape[self->axis], 3), MOST_POINTS);
+    }
     if (result->rank && (along_axis || !sampled || count <= wanted)) {
         self->length = result->shape[self->axis];
         self->starts[self->axis] = 1;
     }
-    if (along_axis)
-        wanted = fg_min(fg_max(LINE_ELEMENTS / self->length, 3), MOST_POINTS);
     self->sampled = sampled && count / self->length > wanted;
     return self->sampled ? wanted : count / self->length;
 }
@@ -177,7 +192,19 @@ static fg_status sum_up(const comparer *self, int workers, int index, fg_result 
         worst.expected.low, worst.expected.high);
 }
 
-fg_status fg_compare(const fg_graph *graph, fg_region region, const fg_tensor *known, fg_math math,
+static fg_status make_reference(comparer *self, const fg_graph *graph, fg_region region,
+                                fg_tensor *known, fg_math math, int64_t lines, fg_arena *arena)
+{
+    int64_t(*starts)[FG_MAX_RANK] = NULL;
+    if (self->sampled && !(starts = fg_arena_allocate(arena, (size_t)lines, sizeof *starts)))
+        return fg_out_of_memory();
+    for (int64_t line = 0; starts && line < lines; line++)
+        locate_line(self, (size_t)line, starts[line]);
+    fg_pixels wanted = {(const int64_t(*)[FG_MAX_RANK])starts, lines};
+    return fg_carry_reference(graph, region, known, math, wanted, arena, &self->reference);
+}
+
+fg_status fg_compare(const fg_graph *graph, fg_region region, fg_tensor *known, fg_math math,
                      bool sampled, fg_result *results, int count)
 {
     int workers = graph->host->options.threads;
@@ -185,16 +212,17 @@ fg_status fg_compare(const fg_graph *graph, fg_region region, const fg_tensor *k
     comparer self = {.results = results,
                      .result_count = count,
                      .tallies = FG_NEW(&arena, tally, workers * count)};
-    fg_status status = self.tallies ? fg_reference_create(graph, region.nodes, region.count, known,
-                                                          math, workers, &arena, &self.reference)
-                                    : fg_out_of_memory();
+    int64_t lines = choose_lines(&self, graph, region, sampled);
+    fg_status status = self.tallies
+                           ? make_reference(&self, graph, region, known, math, lines, &arena)
+                           : fg_out_of_memory();
     if (status == FG_OK) {
-        int64_t lines = choose_lines(&self, graph, region, sampled);
         fg_parallel(graph->host, (size_t)lines, compare_line, &self);
         for (int index = count - 1; index >= 0; index--)
             if (sum_up(&self, workers, index, &results[index]) != FG_OK)
                 status = FG_ERROR_VERIFY;
     }
+    fg_carry_forget(graph, region, known);
     fg_arena_release(&arena);
     return status;
 }

@@ -29,7 +29,8 @@ static char *address_of(const fg_program *program, const fg_call *call,
      */
     uintptr_t base;
     if (buffer.space == FG_SPACE_SLOT) {
-        fg_place place = call->part->places[buffer.slot];
+        /* A chain's slots go on through its later parts. */
+        fg_place place = call->part[buffer.slot / FG_MAX_SLOTS].places[buffer.slot % FG_MAX_SLOTS];
         base = (uintptr_t)addresses->storages[place.storage] + (uintptr_t)place.offset;
     } else if (buffer.space == FG_SPACE_SCRATCH) {
         base = (uintptr_t)addresses->workspace + (uintptr_t)call->step->scratch_offset;
@@ -108,13 +109,14 @@ static fg_status list_calls(loader *self, const fg_step *step, fg_arena *arena)
 {
     fg_program *program = self->program;
     fg_call call = {.step = step};
+    for (int part = 0; part < step->parts.count; part++)
+        reserve_constants(self, &step->parts.list[part]);
     for (fg_walk walk = {step}; fg_walk_next(&walk);) {
         const fg_recipe *recipe = &step->solution.recipes[walk.part];
         if (walk.launch == recipe->first) {
             call.part = &step->parts.list[walk.part];
             call.packed_offset = reserve(&self->memory_bytes, recipe->packed_bytes, ALIGNMENT);
             call.state_offset = reserve(&program->state_bytes, recipe->state_bytes, ALIGNMENT);
-            reserve_constants(self, call.part);
         }
         bool once = walk.launch->once;
         call.launch = walk.launch;

@@ -22,7 +22,7 @@ static bool is_bound(const fg_value *value)
 fg_status fg_rig_open(fg_rig *rig, fg_plan *plan, const fg_step *step, bool shrink)
 {
     const fg_host *host = plan->graph->host;
-    *rig = (fg_rig){.plan = plan, .arena = {host}, .bytes = GUARD_BYTES};
+    *rig = (fg_rig){.plan = plan, .step = step, .arena = {host}, .bytes = GUARD_BYTES};
     int64_t shrink_to = !shrink ? 0 : plan->device->gpu ? GPU_ELEMENTS : CPU_ELEMENTS;
     FG_TRY(fg_excerpt(&plan->schedule, step->region, shrink_to, &rig->arena, &rig->graph,
                       &rig->shrunk));
@@ -52,7 +52,7 @@ fg_status fg_rig_schedule(fg_rig *rig, const fg_decision *decision, fg_schedule 
 {
     fg_request request = rig->plan->request;
     request.scratch_limit = rig->plan->schedule.scratch_limit;
-    return fg_schedule_pin(&rig->graph, &request, decision, &rig->arena, schedule);
+    return fg_schedule_pin(&rig->graph, &request, rig->step, decision, &rig->arena, schedule);
 }
 
 /* A value as it lies in a host copy of the block. */

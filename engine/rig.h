@@ -6,6 +6,7 @@
 
 typedef struct fg_rig {
     fg_plan *plan;
+    const fg_step *step;
     fg_arena arena;
     fg_graph graph;
     bool shrunk;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fusion/body.h"
+#include "kernels/chain.h"
 
 typedef struct fg_part {
     const fg_problem *problem; /* equal problems are stored once */
@@ -15,6 +16,8 @@ typedef struct fg_parts {
     int count;
     int main;    /* the part with the most work, whose anchor is the step's */
     fg_hash key; /* of all the problems */
+    /* If not NULL, the parts are its links; the first is main, and its recipe runs them all. */
+    const fg_chain *chain;
 } fg_parts;
 
 /* Start one as `(fg_lowering){.layouts = layouts, .wide = wide}`. */

@@ -5,7 +5,7 @@
 
 /* One node of any kind, or nodes whose results have one shape: elementwise nodes and at most one
  * anchor (a convolution, linear, pooling, softmax or scan). Only a scan reads from its own region.
- * So any run of a region's nodes is a region too. */
+ * So any run of a region's nodes is a region too. A chain's region is its links', end to end. */
 typedef struct fg_region {
     const int *nodes; /* ascending */
     int count;
@@ -19,7 +19,7 @@ typedef struct fg_regions {
 
 fg_status fg_regions_match(const fg_graph *graph, bool fuse, fg_arena *arena, fg_regions *regions);
 
-/* The region's node that is not elementwise, or NULL. */
+/* The region's first node that is not elementwise, or NULL. */
 const fg_node *fg_region_anchor(const fg_graph *graph, fg_region region);
 int fg_region_position(fg_region region, int node); /* its position, or -1 */
 /* Whether one of the region's nodes computes the value. */

@@ -1,6 +1,7 @@
 #include "fusion/schedule.h"
 
 #include "base/integer.h"
+#include "fusion/chain.h"
 #include "fusion/memory.h"
 
 typedef struct scheduler {
@@ -34,14 +35,6 @@ bool fg_walk_next(fg_walk *walk)
     return walk->launch;
 }
 
-static bool has_bans(const scheduler *self, fg_region region)
-{
-    for (int i = 0; self->request.bans && i < region.count; i++)
-        if (self->request.bans[region.nodes[i]])
-            return true;
-    return false;
-}
-
 static void add_rejections(fg_text *text, const fg_solution *solution)
 {
     for (int i = 0; i < solution->rejected_count; i++)
@@ -59,8 +52,9 @@ static fg_status no_solver(const scheduler *self, const fg_step *step)
     add_rejections(&text, &step->solution);
     if (text.failed)
         return fg_out_of_memory();
-    return fg_fail(has_bans(self, step->region) ? FG_ERROR_VERIFY : FG_ERROR_NO_PLAN, "%s",
-                   text.data);
+    return fg_fail(fg_request_bans(&self->request, step->region) ? FG_ERROR_VERIFY
+                                                                 : FG_ERROR_NO_PLAN,
+                   "%s", text.data);
 }
 
 fg_hash fg_step_key(const fg_step *step)
@@ -69,11 +63,10 @@ fg_hash fg_step_key(const fg_step *step)
     return fg_hash_integer(step->parts.key, step->region.count > 1);
 }
 
-static fg_status record(scheduler *self, const fg_step *step, fg_decision decision)
+fg_status fg_schedule_record(fg_schedule *schedule, const fg_step *step, fg_decision decision)
 {
-    fg_schedule *schedule = self->schedule;
     fg_keyed_decision *added =
-        FG_APPEND(self->arena, schedule->decisions, schedule->decision_count);
+        FG_APPEND(schedule->layouts.arena, schedule->decisions, schedule->decision_count);
     if (!added)
         return fg_out_of_memory();
     *added = (fg_keyed_decision){fg_step_key(step), decision};
@@ -99,7 +92,7 @@ static fg_status add_unfused(scheduler *self, const fg_step *whole, const char *
     const fg_solution *refused = fg_arena_copy(self->arena, &whole->solution, sizeof *refused);
     if (!refused || !fallback)
         return fg_out_of_memory();
-    FG_TRY(record(self, whole, (fg_decision){0}));
+    FG_TRY(fg_schedule_record(self->schedule, whole, (fg_decision){0}));
     for (int i = 0; i < whole->region.count; i++)
         FG_TRY(add_step(self, (fg_step){.region = {whole->region.nodes + i, 1},
                                         .fallback = fallback,
@@ -113,7 +106,7 @@ static fg_status add_step(scheduler *self, fg_step step)
     FG_TRY(fg_lower(&self->lowering, step.region, &step.parts));
     if (!step.parts.count)
         return append(self, &step);
-    bool shareable = !has_bans(self, step.region);
+    bool shareable = !fg_request_bans(&self->request, step.region);
     int twin = shareable ? fg_table_find(&self->solved, fg_step_key(&step)) : -1;
     if (twin >= 0) {
         step.solution = self->schedule->steps[twin].solution;
@@ -134,7 +127,8 @@ static fg_status add_step(scheduler *self, fg_step step)
     if (shareable &&
         !fg_table_set(&self->solved, self->arena, fg_step_key(&step), self->schedule->step_count))
         return fg_out_of_memory();
-    FG_TRY(record(self, &step, fg_solution_decision(&step.solution, &step.parts)));
+    FG_TRY(fg_schedule_record(self->schedule, &step,
+                              fg_solution_decision(&step.solution, &step.parts)));
     return append(self, &step);
 }
 
@@ -152,7 +146,8 @@ static fg_status start(scheduler *self, bool fuse, fg_regions *regions)
 static fg_status add_all_steps(scheduler *self)
 {
     fg_regions regions;
-    FG_TRY(start(self, self->request.options.fusion != FG_FUSION_OFF, &regions));
+    bool fuse = self->request.options.fusion != FG_FUSION_OFF;
+    FG_TRY(start(self, fuse, &regions));
     for (int i = 0; i < regions.count; i++) {
         for (fg_region rest = regions.list[i]; rest.count;) {
             int room = fg_lower_room(&self->schedule->layouts, rest);
@@ -160,6 +155,8 @@ static fg_status add_all_steps(scheduler *self)
             rest = (fg_region){rest.nodes + room, rest.count - room};
         }
     }
+    if (fuse)
+        FG_TRY(fg_chains_choose(&self->request, self->schedule));
     return fg_memory_assign(self->schedule, true, &self->schedule->workspace_bytes);
 }
 
@@ -223,7 +220,7 @@ static fg_status check_solver_used(const scheduler *self)
         const fg_step *step = &self->schedule->steps[i];
         if (step->solution.solver && fg_solver_is_named(step->solution.solver, name))
             return FG_OK;
-        failed |= has_bans(self, step->region);
+        failed |= fg_request_bans(&self->request, step->region);
         for (int j = 0; j < step->solution.rejected_count; j++) {
             const fg_rejection *rejection = &step->solution.rejected[j];
             if (fg_solver_is_named(fg_solver_find(&self->request, rejection->solver), name))
@@ -246,12 +243,30 @@ fg_status fg_schedule_make(const fg_graph *graph, const fg_request *request, fg_
     return check_solver_used(&self);
 }
 
-fg_status fg_schedule_pin(const fg_graph *graph, const fg_request *request,
+/* The links of a chain like the one given, from the same nodes in an excerpt. */
+static fg_status pin_links(scheduler *self, const fg_step *like, const int *nodes, bool apart,
+                           fg_step *step)
+{
+    fg_step links[FG_MAX_LINKS] = {0};
+    for (int i = 0; i < like->parts.count; nodes += like->link_nodes[i++]) {
+        links[i].region = (fg_region){nodes, like->link_nodes[i]};
+        FG_TRY(apart ? add_step(self, links[i])
+                     : fg_lower(&self->lowering, links[i].region, &links[i].parts));
+    }
+    if (apart)
+        return FG_OK;
+    FG_TRY(fg_chain_join(&self->schedule->layouts, links, like->parts.count, step));
+    fg_chain_commit(&self->schedule->layouts, step);
+    return FG_OK;
+}
+
+fg_status fg_schedule_pin(const fg_graph *graph, const fg_request *request, const fg_step *like,
                           const fg_decision *decision, fg_arena *arena, fg_schedule *schedule)
 {
     scheduler self = {graph, *request, arena, schedule};
     self.request.bans = NULL; /* they are indexed by another graph's nodes */
-    if (!decision->solver[0]) {
+    bool apart = !decision->solver[0];
+    if (apart && !like->parts.chain) {
         self.request.options.fusion = FG_FUSION_OFF;
         return add_all_steps(&self);
     }
@@ -259,10 +274,13 @@ fg_status fg_schedule_pin(const fg_graph *graph, const fg_request *request,
     FG_TRY(start(&self, false, &regions));
     /* Unfused regions are single nodes that lie side by side, in order. */
     fg_step step = {.region = {regions.list[0].nodes, regions.count}};
-    FG_TRY(fg_lower(&self.lowering, step.region, &step.parts));
-    FG_TRY(fg_select_pinned(&self.request, &step.parts, decision, arena, &step.solution));
-    if (!step.solution.solver)
-        return fg_fail(FG_ERROR_NO_PLAN, "%s does not apply", decision->solver);
-    FG_TRY(append(&self, &step));
+    FG_TRY(like->parts.chain ? pin_links(&self, like, step.region.nodes, apart, &step)
+                             : fg_lower(&self.lowering, step.region, &step.parts));
+    if (!apart) {
+        FG_TRY(fg_select_pinned(&self.request, &step.parts, decision, arena, &step.solution));
+        if (!step.solution.solver)
+            return fg_fail(FG_ERROR_NO_PLAN, "%s does not apply", decision->solver);
+        FG_TRY(append(&self, &step));
+    }
     return fg_memory_assign(schedule, true, &schedule->workspace_bytes);
 }

@@ -6,7 +6,8 @@
 typedef struct fg_step {
     fg_region region;
     fg_parts parts;
-    fg_solution solution; /* all zero for a step with no parts */
+    int link_nodes[FG_MAX_LINKS]; /* for a chain, how many of the nodes each link has */
+    fg_solution solution;         /* all zero for a step with no parts */
     /* For a step that a fused region fell back to: why, and what refused the whole region. */
     const char *fallback;
     const fg_solution *refused;
@@ -32,10 +33,13 @@ typedef struct fg_schedule {
 fg_status fg_schedule_make(const fg_graph *graph, const fg_request *request, fg_arena *arena,
                            fg_schedule *schedule);
 
-/* The whole graph, which must be one region, as one step of that decision; or, for a decision with
- * no solver, as one step for each node. */
-fg_status fg_schedule_pin(const fg_graph *graph, const fg_request *request,
+/* The excerpt of the step `like` as one step of that decision; or, for a decision with no solver,
+ * as one step for each link of a chain, or else for each node. */
+fg_status fg_schedule_pin(const fg_graph *graph, const fg_request *request, const fg_step *like,
                           const fg_decision *decision, fg_arena *arena, fg_schedule *schedule);
+
+/* Adds to the schedule's decisions. */
+fg_status fg_schedule_record(fg_schedule *schedule, const fg_step *step, fg_decision decision);
 
 /* The launch that names a step, or NULL if it has none. */
 const fg_launch *fg_step_main_launch(const fg_step *step);

@@ -29,6 +29,14 @@ typedef struct selector {
     int offer_count;
 } selector;
 
+bool fg_request_bans(const fg_request *request, fg_region region)
+{
+    for (int i = 0; request->bans && i < region.count; i++)
+        if (request->bans[region.nodes[i]])
+            return true;
+    return false;
+}
+
 bool fg_solver_is_named(const fg_solver *solver, const char *name)
 {
     return !strcasecmp(name, solver->name) || !strcasecmp(name, solver->algorithm) ||
@@ -46,13 +54,13 @@ const fg_solver *fg_solver_find(const fg_request *request, const char *name)
 
 static fg_anchor step_anchor(const fg_parts *parts)
 {
-    return parts->list[parts->main].problem->anchor;
+    return parts->chain ? FG_ANCHOR_CHAIN : parts->list[parts->main].problem->anchor;
 }
 
-/* The other parts are maps that serve these. */
+/* The other parts are maps that serve these, or a chain's later links. */
 static bool is_solvers_part(const fg_parts *parts, int part)
 {
-    return parts->list[part].problem->anchor == step_anchor(parts);
+    return parts->chain ? !part : parts->list[part].problem->anchor == step_anchor(parts);
 }
 
 static fg_task task_for(const selector *self, const fg_solver *solver, int part)
@@ -61,8 +69,9 @@ static fg_task task_for(const selector *self, const fg_solver *solver, int part)
     int64_t limit = request->scratch_limit;
     if (request->switches.multipass_scratch && fg_solver_is_named(solver, "winograd_multipass"))
         limit = fg_min(limit, request->switches.multipass_scratch);
-    return (fg_task){solver, self->parts->list[part].problem, request->target,
-                     request->options.math, limit};
+    return (fg_task){solver,          self->parts->list[part].problem,
+                     request->target, request->options.math,
+                     limit,           self->parts->chain};
 }
 
 static bool is_allowed(const selector *self, const fg_solver *solver, fg_reason *why)
@@ -138,7 +147,8 @@ static fg_status collect_offers(selector *self)
     bool gpu = self->request->target->vendor != FG_VENDOR_CPU;
     const fg_solver *solver;
     for (int i = 0; (solver = self->request->solver_at(i)); i++) {
-        if (solver->gpu != gpu || solver->anchor != step_anchor(self->parts))
+        if (solver->gpu != gpu || solver->anchor != step_anchor(self->parts) ||
+            (solver->links && solver->links != self->parts->count))
             continue;
         offer *made = FG_APPEND(&self->scratch, self->offers, self->offer_count);
         fg_config *configs = FG_NEW(&self->scratch, fg_config, self->parts->count);
@@ -247,7 +257,7 @@ static fg_status build(const selector *self, const offer *chosen, fg_arena *aren
     fg_buffer slots[FG_MAX_SLOTS];
     for (int slot = 0; slot < FG_MAX_SLOTS; slot++)
         slots[slot] = fg_slot(slot);
-    for (int part = 0; part < parts->count; part++) {
+    for (int part = 0; part < (parts->chain ? 1 : parts->count); part++) {
         fg_recipe *recipe = &solution->recipes[part];
         fg_task task = task_for(self, chosen->solver, part);
         recipe->arena = arena;
@@ -289,16 +299,18 @@ static fg_status choose(selector *self, const fg_decision *decision, const char 
 {
     FG_TRY(collect_offers(self));
     narrow_offers(self, decision);
-    int rivals = 0;
-    const offer *recalled = recalled_offer(self, decision);
-    const offer *chosen = recalled ? recalled : best_offer(self, &rivals);
+    int rivals;
+    const offer *best = best_offer(self, &rivals);
+    solution->least_cost = best ? best->cost : INFINITY;
+    const offer *recalled = recalled_offer(self, decision), *chosen = recalled ? recalled : best;
     FG_TRY(list_rejections(self, chosen, recalled ? origin : NULL, arena, solution));
     if (!chosen)
         return FG_OK;
+    solution->insisted = is_asked_for(self, chosen->solver) || chosen->preference;
     solution->reason = recalled ? fg_arena_format(arena, "chosen by %s", origin)
                        : is_asked_for(self, chosen->solver) ? "asked for"
                        : chosen->preference                 ? "this architecture's rules prefer it"
-                       : rivals                             ? "the least estimated time"
+                       : rivals || self->parts->chain       ? "the least estimated time"
                                                             : "the only solver that fits";
     if (!solution->reason || self->out_of_memory)
         return fg_out_of_memory();

@@ -22,6 +22,8 @@ typedef struct fg_solution {
     fg_config *configs;      /* for each part */
     fg_recipe *recipes;
     double cost;
+    double least_cost; /* of what would be chosen without a stored decision */
+    bool insisted;     /* asked for by name, or preferred by the architecture's rules */
     const char *reason;
     fg_rejection *rejected;
     int rejected_count;
@@ -44,6 +46,9 @@ typedef struct fg_request {
     const char *(*recall)(void *user, fg_hash key, fg_decision *decision);
     void *user;
 } fg_request;
+
+/* Whether some solver is banned from one of the region's nodes. */
+bool fg_request_bans(const fg_request *request, fg_region region);
 
 /* `name` may be the solver's, its algorithm's or "assembly", in any letter case. */
 bool fg_solver_is_named(const fg_solver *solver, const char *name);

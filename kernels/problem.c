@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "kernels/chain.h"
 
 int fg_problem_result(const fg_problem *problem)
 {
@@ -141,11 +142,31 @@ static double slot_elements(const fg_problem *problem, int slot)
     return count;
 }
 
+static double slot_bytes(const fg_problem *problem, int slot)
+{
+    return slot_elements(problem, slot) * (double)fg_dtype_size(problem->slots[slot].dtype);
+}
+
 double fg_problem_bytes(const fg_problem *problem)
 {
     double bytes = 0;
     for (int slot = 0; slot < problem->slot_count; slot++)
-        bytes += slot_elements(problem, slot) * (double)fg_dtype_size(problem->slots[slot].dtype);
+        bytes += slot_bytes(problem, slot);
+    return bytes;
+}
+
+bool fg_chain_carries(const fg_chain *chain, int link, int slot)
+{
+    return slot == chain->fed[link] ||
+           (link < chain->count - 1 && slot == fg_problem_result(chain->links[link]));
+}
+
+double fg_chain_bytes(const fg_chain *chain)
+{
+    double bytes = 0;
+    for (int link = 0; link < chain->count; link++)
+        for (int slot = 0; slot < chain->links[link]->slot_count; slot++)
+            bytes += fg_chain_carries(chain, link, slot) ? 0 : slot_bytes(chain->links[link], slot);
     return bytes;
 }
 

@@ -10,7 +10,8 @@ typedef enum fg_anchor {
     FG_ANCHOR_CONV,
     FG_ANCHOR_POOL,
     FG_ANCHOR_SOFTMAX,
-    FG_ANCHOR_SCAN
+    FG_ANCHOR_SCAN,
+    FG_ANCHOR_CHAIN /* no problem's own: that of a solver which takes an fg_chain */
 } fg_anchor;
 
 /* Slots of the anchor's own operands: x for conv, pool and softmax, and w for conv. */

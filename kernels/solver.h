@@ -1,7 +1,7 @@
 /* A solver: a stable name and pure functions from a problem to a recipe. */
 #pragma once
 
-#include "kernels/problem.h"
+#include "kernels/chain.h"
 #include "kernels/recipe.h"
 #include "kernels/target.h"
 
@@ -13,7 +13,14 @@ typedef struct fg_task {
     /* The scratch that the recipe may use, or INT64_MAX. The planner drops configurations that
      * need more, so only a solver that can work in pieces need read it. */
     int64_t scratch_limit;
+    const fg_chain *chain; /* for FG_ANCHOR_CHAIN alone; `problem` is then its first link */
 } fg_task;
+
+/* A slot of a chain's link, as a buffer for the chain's recipe. */
+static inline fg_buffer fg_link_slot(int link, int slot)
+{
+    return fg_slot(link * FG_MAX_SLOTS + slot);
+}
 
 /* A solver's own tuning numbers; unused ones are zero. */
 enum { FG_CONFIG_VALUES = 12, FG_MAX_CONFIGS = 64 };
@@ -35,6 +42,7 @@ typedef struct fg_solver {
     const char *name;      /* unique; "cpu_" or "gpu_" and then what it is */
     const char *algorithm; /* shared across back ends */
     fg_anchor anchor;      /* it is asked about no other */
+    int links;             /* if not 0, it is asked about no chain of another length */
     bool gpu;
     bool assembly;    /* switched off by `--disable assembly` */
     bool last_resort; /* for a single node alone, when no other solver is left */

@@ -24,6 +24,11 @@ fg_status fg_reference_create(const fg_graph *graph, const int *nodes, int node_
                               const fg_tensor *known, fg_math math, int workers, fg_arena *arena,
                               fg_reference **reference);
 
+/* Says that a correct kernel may have had, in place of each element of a known value that a
+ * convolution or pooling reads as x, any number within `slack` of it; or NaN, if that is infinite.
+ * `slack` is laid out as the value is. A reference has at most one such value. */
+void fg_reference_loosen(fg_reference *reference, int value, const float *slack);
+
 /* The bound grows with the sum of the terms' magnitudes, by type and math mode, and is carried
  * through each later node, with room for rounding to every node's declared type. A worker keeps
  * its place in a scan's line, so ask for a line's elements together and in the scan's direction. */

@@ -25,6 +25,8 @@ struct fg_reference {
     int node_count;
     fg_product_bounds *bounds; /* for each node */
     task *tasks;               /* for each worker, for each node */
+    int loose;                 /* the value that `slack` is for */
+    const float *slack;
 };
 
 typedef struct evaluation {
@@ -167,6 +169,7 @@ static void advance(evaluation *self)
     const fg_tensor *x = &reference->known[node->in[0]];
     const fg_tensor *result = &reference->graph->values[node->out[0]].tensor;
     task *work = &self->tasks[self->current];
+    const float *slack = node->in[0] == reference->loose ? reference->slack : NULL;
     switch (node->family) {
     case FG_FAMILY_ELEMENTWISE:
         if (!advance_elementwise(self, node, work))
@@ -178,11 +181,11 @@ static void advance(evaluation *self)
         break;
     case FG_FAMILY_CONV:
     case FG_FAMILY_LINEAR:
-        work->results[0] = fg_reference_product(node, reference->known,
+        work->results[0] = fg_reference_product(node, reference->known, slack,
                                                 &reference->bounds[self->current], work->at);
         break;
     case FG_FAMILY_POOL:
-        work->results[0] = fg_reference_pool(node, x, work->at);
+        work->results[0] = fg_reference_pool(node, x, slack, work->at);
         break;
     case FG_FAMILY_SOFTMAX:
         work->results[0] = softmax(node, x, work);
@@ -207,6 +210,12 @@ fg_expected fg_reference_at(fg_reference *reference, size_t worker, int value, c
         while (self.current >= 0)
             advance(&self);
     return element;
+}
+
+void fg_reference_loosen(fg_reference *reference, int value, const float *slack)
+{
+    reference->loose = value;
+    reference->slack = slack;
 }
 
 static fg_status check_operands(const fg_reference *reference, const fg_node *node)

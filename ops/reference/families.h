@@ -18,9 +18,11 @@ typedef struct fg_product_bounds {
 
 fg_product_bounds fg_reference_product_bounds(const fg_graph *graph, const fg_node *node,
                                               const fg_tensor *known, fg_math math);
-fg_expected fg_reference_product(const fg_node *node, const fg_tensor *known,
+/* `slack` is NULL, or as for fg_reference_loosen. */
+fg_expected fg_reference_product(const fg_node *node, const fg_tensor *known, const float *slack,
                                  const fg_product_bounds *bounds, const int64_t *at);
-fg_expected fg_reference_pool(const fg_node *node, const fg_tensor *x, const int64_t *at);
+fg_expected fg_reference_pool(const fg_node *node, const fg_tensor *x, const float *slack,
+                              const int64_t *at);
 
 /* How far an f32 sum of `count` terms, in any order, may stray from `sum`. */
 double fg_sum_error(double sum, double magnitudes, double count);

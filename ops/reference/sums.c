@@ -177,14 +177,24 @@ static totals sum_products(box terms, const fg_tensor *a, const fg_tensor *b)
     return total;
 }
 
-static fg_expected bounded_sum(const totals *total, double extra_error)
+/* How far the slack in the first factors can move a sum of products. */
+static double slack_error(box terms, const float *slack, const fg_tensor *b)
 {
+    const fg_tensor a = {.dtype = FG_F32, .data = slack};
+    return slack ? sum_products(terms, &a, b).magnitudes : 0;
+}
+
+static fg_expected bounded_sum(const totals *total, double extra_error, double slack)
+{
+    if (!isfinite(slack))
+        return fg_anything(total->sum);
     if (!isfinite(total->sum))
         return fg_exactly(total->sum);
     if (total->magnitudes > FLT_MAX)
         return fg_anything(total->sum);
     return fg_widen(fg_exactly(total->sum), 0,
-                    fg_sum_error(total->sum, total->magnitudes, total->count) + extra_error);
+                    fg_sum_error(total->sum, total->magnitudes, total->count) + extra_error +
+                        slack);
 }
 
 fg_product_bounds fg_reference_product_bounds(const fg_graph *graph, const fg_node *node,
@@ -219,7 +229,7 @@ static bool meets_padding(const fg_node *node, const box *terms)
            fg_product(over_outputs ? window->output : window->kernel, FG_SPATIAL);
 }
 
-fg_expected fg_reference_product(const fg_node *node, const fg_tensor *known,
+fg_expected fg_reference_product(const fg_node *node, const fg_tensor *known, const float *slack,
                                  const fg_product_bounds *bounds, const int64_t *at)
 {
     const fg_tensor *a = &known[node->in[0]], *b = &known[node->in[1]];
@@ -238,7 +248,7 @@ fg_expected fg_reference_product(const fg_node *node, const fg_tensor *known,
                    bounds->truncation * (fabs(total.sum) + 2 * root);
     total.sum += bias.value;
     total.magnitudes += fabs(bias.value);
-    fg_expected result = bounded_sum(&total, extra);
+    fg_expected result = bounded_sum(&total, extra, slack_error(terms, slack, b));
     result.maybe_nan |=
         bounds->nan_anywhere || (bounds->nan_at_padding && meets_padding(node, &terms));
     return result;
@@ -257,7 +267,7 @@ static double pool_divisor(const fg_settings *settings, const box *taps, const i
     return count;
 }
 
-static fg_expected pool_maximum(const box *taps, const fg_tensor *x)
+static fg_expected pool_maximum(const box *taps, const fg_tensor *x, const float *slack)
 {
     bool is_float = fg_is_float(x->dtype);
     fg_expected largest =
@@ -265,15 +275,18 @@ static fg_expected pool_maximum(const box *taps, const fg_tensor *x)
     int64_t at[1 + FG_SPATIAL] = {0};
     for (bool more = fg_product(taps->counts, FG_COUNT(at)); more;
          more = fg_advance(at, taps->counts, FG_COUNT(at))) {
-        fg_expected tap =
-            fg_expected_read(x, taps->offsets[0] + fg_offset(taps->strides[0], at, FG_COUNT(at)));
+        int64_t offset = taps->offsets[0] + fg_offset(taps->strides[0], at, FG_COUNT(at));
+        fg_expected tap = fg_expected_read(x, offset);
+        if (slack && slack[offset] > 0)
+            tap = isinf(slack[offset]) ? fg_anything(tap.value) : fg_widen(tap, 0, slack[offset]);
         largest = is_float ? fg_interval_extreme(largest, tap, true)
                            : fg_integer_combine(FG_MAXIMUM, x->dtype, largest, tap);
     }
     return largest;
 }
 
-fg_expected fg_reference_pool(const fg_node *node, const fg_tensor *x, const int64_t *at)
+fg_expected fg_reference_pool(const fg_node *node, const fg_tensor *x, const float *slack,
+                              const int64_t *at)
 {
     static const float one = 1;
     static const fg_tensor ones = {.dtype = FG_F32, .data = &one};
@@ -282,10 +295,11 @@ fg_expected fg_reference_pool(const fg_node *node, const fg_tensor *x, const int
     box taps = {{1, 1, 1, 1}, {fg_offset(x->strides, at, 2)}};
     set_taps(&taps, &node->settings.window, x, NULL, place);
     if (node->settings.reduction == FG_MAXIMUM)
-        return pool_maximum(&taps, x);
+        return pool_maximum(&taps, x, slack);
     totals total = sum_products(taps, x, &ones);
     double divisor = pool_divisor(&node->settings, &taps, place);
     if (divisor == 0)
         return fg_exactly(NAN);
-    return fg_interval_divide(bounded_sum(&total, FG_TINY * divisor), fg_exactly(divisor));
+    fg_expected sum = bounded_sum(&total, FG_TINY * divisor, slack_error(taps, slack, &ones));
+    return fg_interval_divide(sum, fg_exactly(divisor));
 }

@@ -306,10 +306,11 @@ static int64_t most_alive(const fg_schedule *schedule)
             bool before = false, after = false;
             for (int step = 0; step < schedule->step_count; step++) {
                 const fg_parts *parts = &schedule->steps[step].parts;
-                for (int slot = 0; parts->count && slot < parts->list->problem->slot_count;
-                     slot++) {
-                    before |= parts->list->places[slot].storage == storage && step <= now;
-                    after |= parts->list->places[slot].storage == storage && step >= now;
+                for (int part = 0; part < parts->count; part++) {
+                    for (int slot = 0; slot < parts->list[part].problem->slot_count; slot++) {
+                        before |= parts->list[part].places[slot].storage == storage && step <= now;
+                        after |= parts->list[part].places[slot].storage == storage && step >= now;
+                    }
                 }
             }
             const fg_storage *held = &schedule->layouts.storages[storage];
