@@ -64,5 +64,7 @@ FG_KERNEL(THREADS) conv_plain(FG_PARAMETERS(fg_conv_plain_parameters) p)
         locate<INNER>(output, p.space, at);
         const Wide<Input> result[1] = {Wide<Input>(convolve(p, at))};
         run<After, INNER>(p.tensors, at, result);
+        if (ONE_TURN)
+            return;
     }
 }

@@ -6,6 +6,10 @@
 // The axes of a convolution's or pooling's space.
 enum { AXIS_N, AXIS_C, AXIS_D, AXIS_H, AXIS_W, WINDOW_RANK };
 
+// Unless offsets are wide, a grid has room for two threads an element. A loop that strides over it
+// with no more then ends after one turn, and saying so frees the registers that it would hold.
+constexpr bool ONE_TURN = !FG_WIDE;
+
 // Where piece number `piece` lies, in pieces. FASTEST changes fastest, then the axes from the last.
 template <int FASTEST, int AXES>
 FG_DEVICE void locate(Index piece, const fg_gpu_space &space, Index (&at)[AXES])

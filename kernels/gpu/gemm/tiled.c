@@ -44,8 +44,8 @@ static void shape(fg_gemm *gemm)
     gemm->tap_depth = fg_round_up(gemm->conv.channels, 16 / gemm->element_bytes);
     /* Short blocks let two work-groups share a unit where local memory is small, and spare the
      * registers that blocks pass through. */
-    bool large =
-        area >= 128 * 64 && (target->shared_bytes < 160 << 10 || !copies_asynchronously(gemm));
+    bool large = area >= 128 * 64 && (target->shared_bytes < 160 << 10 ||
+                                      !copies_asynchronously(gemm) || gemm->dtype == FG_F32);
     gemm->block_bytes = large ? 64 : 128;
     int by_memory = target->shared_bytes / (count_stages(gemm) * stage_bytes(gemm));
     int by_registers = target->unit_registers / (2 * area + 64 * count_threads(gemm));

@@ -183,5 +183,7 @@ FG_RESIDENT_KERNEL(THREADS, RESIDENT) KERNEL(FG_PARAMETERS(Parameters) p)
             write_along_channels(p, corner, per_channel, sums);
         else
             write_along_rows(p, corner, sums);
+        if (ONE_TURN)
+            return;
     }
 }

@@ -37,13 +37,16 @@ static int64_t whole_rows(int64_t length, int64_t multiple)
     return length * (multiple / fg_min(multiple, length & -length));
 }
 
-static int64_t choose_span(const layout *rows, int regime)
+static int64_t choose_span(const fg_task *task, const layout *rows)
 {
+    int regime = task->solver->variant;
     if (regime == CHAINED)
         return fg_round_up(rows->elements, rows->width);
     int64_t unit = whole_rows(rows->length, rows->width);
+    /* Longer spans waste less of their last tile, and are fewer to share among the units. */
+    int tiles = rows->elements > 32 * task->target->units * rows->tile ? 4 : 1;
     if (regime == LONG)
-        return unit * fg_max((rows->elements > 4096 * rows->tile ? 4 : 1) * rows->tile / unit, 1);
+        return unit * fg_max(tiles * rows->tile / unit, 1);
     /* Spans that end on cache lines spare two work-groups from writing one line. */
     int64_t lined = whole_rows(rows->length, 8 * rows->width);
     if (rows->tile % lined <= rows->tile / 8)
@@ -56,7 +59,7 @@ static void lay_out(const fg_task *task, const fg_config *config, layout *rows)
     join_rows(task->problem, rows);
     rows->width = config->values[WIDTH];
     rows->tile = (int64_t)FG_SCAN_THREADS * config->values[PACKS] * rows->width;
-    rows->span = choose_span(rows, task->solver->variant);
+    rows->span = choose_span(task, rows);
 }
 
 static bool applies(const fg_task *task, fg_reason *why)
@@ -96,6 +99,9 @@ static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
     /* They also fill the registers, which pays only where large tiles shorten a chain. */
     if (has_indices(problem) && task->solver->variant != CHAINED)
         most = (int)fg_min(most, 2);
+    /* In a wave of 64, each comparison's result takes two scalar registers. */
+    else if (has_indices(problem) && task->target->wave == 64)
+        most = (int)fg_min(most, 4);
     for (int packs = most; packs >= 1; packs /= 2)
         all[count++] = (fg_config){{[PACKS] = packs, [WIDTH] = width}};
     return count;

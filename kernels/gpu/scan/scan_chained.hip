@@ -117,5 +117,7 @@ FG_RESIDENT_KERNEL(THREADS, RESIDENT) scan_chained(FG_PARAMETERS(Parameters) p)
         for (int level = p.levels - 1; level >= 0; level--)
             carry = join(carry, parts.get(level));
         tile.write(carry);
+        if (ONE_TURN)
+            return;
     }
 }

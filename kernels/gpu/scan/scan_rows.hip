@@ -20,5 +20,7 @@ FG_RESIDENT_KERNEL(THREADS, RESIDENT) KERNEL(FG_PARAMETERS(Parameters) p)
             start += TILE_PACKS;
             __syncthreads();
         } while (!ONE_TILE && start < span.packs);
+        if (ONE_TURN)
+            return;
     }
 }
