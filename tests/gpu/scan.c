@@ -1,5 +1,7 @@
 /* The GPU scans, against the reference, on waves of 64 and of 32 lanes. Sizes are arguments, so a
  * run of lengths under one set of attributes costs few compilations. */
+#include <stdlib.h>
+
 #include "tests/support/harness.h"
 
 static const char *const targets[] = {"gfx90a", "gfx1100"};
@@ -57,33 +59,73 @@ static void each_solver_takes_its_lengths_and_no_others(void **state)
 static void ties_nan_and_empty_ranges(void **state)
 {
     (void)state;
-    check_indices(ON("gfx90a", "gpu_scan_short"), "301, 7", "op: cummin, exclusive: true");
-    check_indices(ON("gfx1100", "gpu_scan_long"), "5, 2501", "op: cummax, reverse: true");
-    check_indices(ON("gfx90a", "gpu_scan_columns"), "2, 301, 6", "op: cummax, axis: 1");
+    for (int t = 0; t < FG_COUNT(targets); t++) {
+        check_indices(ON(targets[t], "gpu_scan_short"), "301, 7", "op: cummin, exclusive: true");
+        check_indices(ON(targets[t], "gpu_scan_long"), "5, 2501", "op: cummax, reverse: true");
+        check_indices(ON(targets[t], "gpu_scan_columns"), "2, 301, 6", "op: cummax, axis: 1");
+    }
+}
+
+/* A tile holds 1024 to 8192 of these elements, and the board has a level for each power of the
+ * wave's width in the count of tiles. */
+static void rows_that_end_around_a_tile_or_a_level(void **state)
+{
+    (void)state;
+    for (int t = 0; t < FG_COUNT(targets); t++) {
+        const int level = 1024 * (t ? 32 : 64);
+        for (int more = 0; more < 2; more++) {
+            check_sum(ON(targets[t], "gpu_scan_long", .every_config = true), 2, 8192 + more);
+            check_sum(ON(targets[t], "gpu_scan_chained", .every_config = true), 1,
+                      level - 1024 + more);
+        }
+    }
 }
 
 /* Enough tiles for the board's second level, with rows that begin inside tiles. */
 static void chains_of_many_tiles(void **state)
 {
     (void)state;
-    check_indices(ON("gfx90a", "gpu_scan_chained", .wide_offsets = true), "3, 70001",
-                  "op: cummax, exclusive: true, reverse: true");
+    for (int t = 0; t < FG_COUNT(targets); t++)
+        check_indices(ON(targets[t], "gpu_scan_chained", .wide_offsets = !t), "3, 70001",
+                      "op: cummax, exclusive: true, reverse: true");
     check_graph(ON("sm_90", "gpu_scan_chained"), "inputs: {x: {shape: [300001], dtype: i64}}\n"
                                                  "nodes: [{op: cumsum, in: x, out: y}]\n"
                                                  "outputs: [y]\n");
 }
 
+static void check_columns(const check_options *options, int length, int columns)
+{
+    check_graph(options,
+                "inputs: {x: {shape: [%d, %d], dtype: i32}}\n"
+                "nodes: [{op: cumsum, in: x, out: y, axis: 0, reverse: true, exclusive: true}]\n"
+                "outputs: [y]\n",
+                length, columns);
+}
+
+/* Between them the configurations have lines narrower than a wave, as wide, and wider. */
 static void columns_whole_and_in_segments(void **state)
 {
     (void)state;
-    check_graph(ON("gfx1100", "gpu_scan_columns", .every_config = true),
-                "inputs: {x: {shape: [3001, 3], dtype: i32}}\n"
-                "nodes: [{op: cumsum, in: x, out: y, axis: 0, reverse: true, exclusive: true}]\n"
-                "outputs: [y]\n");
+    for (int t = 0; t < FG_COUNT(targets); t++) {
+        const check_options *every = ON(targets[t], "gpu_scan_columns", .every_config = true);
+        check_columns(every, 3001, 3);
+        check_columns(every, 70, 131);
+        check_columns(ON(targets[t], "gpu_scan_columns"), 2, 3);
+    }
     check_graph(ON("gfx90a", "gpu_scan_columns"),
                 "inputs: {x: {shape: [3, 5, 2056], dtype: bf16}}\n"
                 "nodes: [{op: cumprod, in: x, out: y, axis: 1}]\n"
                 "outputs: [y]\n");
+}
+
+/* Spans grow past 32 tiles a unit, which only the smallest tile reaches here. */
+static void long_rows_in_longer_spans(void **state)
+{
+    (void)state;
+    setenv("FUSEGRAPH_SIMULATED_UNITS", "1", 1);
+    for (int t = 0; t < FG_COUNT(targets); t++)
+        check_sum(ON(targets[t], "gpu_scan_long", .every_config = true), 130, 257);
+    unsetenv("FUSEGRAPH_SIMULATED_UNITS");
 }
 
 static void neighbours_with_broadcasts_share_the_launch(void **state)
@@ -106,6 +148,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_solver_takes_its_lengths_and_no_others),
         cmocka_unit_test(ties_nan_and_empty_ranges),
+        cmocka_unit_test(rows_that_end_around_a_tile_or_a_level),
+        cmocka_unit_test(long_rows_in_longer_spans),
         cmocka_unit_test(chains_of_many_tiles),
         cmocka_unit_test(columns_whole_and_in_segments),
         cmocka_unit_test(neighbours_with_broadcasts_share_the_launch),
