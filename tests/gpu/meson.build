@@ -18,8 +18,14 @@ foreach part : ['HIP', 'HIPRTC', 'COMGR', 'CUDA', 'NVRTC']
 endforeach
 
 # These need the real compilers, and say so when they skip.
-foreach target : ['gfx803', 'gfx900', 'gfx906', 'gfx908', 'gfx90a', 'gfx942', 'gfx1011', 'gfx1012',
-                  'gfx1030', 'gfx1100', 'gfx1201', 'sm_80', 'sm_90']
-  test(target, python, args: [files('code_objects.py'), command, target], suite: 'code-objects',
-    timeout: 600)
+code_objects = ['-B', files('code_objects.py')]
+compiled_targets = ['gfx803', 'gfx900', 'gfx906', 'gfx908', 'gfx90a', 'gfx942', 'gfx1011', 'gfx1012',
+  'gfx1030', 'gfx1100', 'gfx1201', 'sm_80', 'sm_90']
+foreach turn : range(compiled_targets.length())
+  test(compiled_targets[turn], python, suite: 'code-objects', timeout: 600,
+    args: [code_objects, 'read', command, compiled_targets[turn], turn.to_string()])
 endforeach
+test('unknown_targets', python, args: [code_objects, 'refuse', command], suite: 'code-objects')
+registry = executable('registry', 'registry.c', dependencies: internal_dep)
+test('coverage', python, args: [code_objects, 'cover', registry, compiled_targets],
+  suite: 'code-objects')

@@ -1,0 +1,121 @@
+"""What code_objects.py compiles for each target: every GPU program, at realistic sizes."""
+
+import re
+from dataclasses import dataclass
+
+CDNA = ("gfx908", "gfx90a", "gfx942")
+WMMA = ("gfx1100", "gfx1201")
+IMAGES = "shape: [100, 32, 8, 8]"
+
+
+@dataclass
+class Case:
+    solver: str
+    graph: str
+    instruction: str = ""  # a pattern that the main kernel's code must hold
+
+
+def graph(x, nodes, constants="", outputs="[y]"):
+    return (
+        f"fusegraph: 1\ninputs: {{x: {{{x}}}}}\nconstants: {{{constants}}}\n"
+        f"nodes: [{nodes}]\noutputs: {outputs}\n"
+    )
+
+
+def single(x, node, outputs="[y]"):
+    return graph(x, f"{{in: x, out: y, {node}}}", outputs=outputs)
+
+
+def block(batch, size, channels, filters, side, dtype="f32", groups=1, stride=1):
+    """A convolution with the usual epilogue. Channels come first in f32, else last."""
+    layout = "nchw" if dtype == "f32" else "nhwc"
+    x = f"shape: [{batch}, {channels}, {size}, {size}], dtype: {dtype}, layout: {layout}"
+    w = f"shape: [{filters}, {channels // groups}, {side}, {side}], dtype: {dtype}"
+    window = f"pad: {side // 2}, stride: {stride}, groups: {groups}"
+    nodes = (
+        f"{{op: conv, in: [x, w], out: c, {window}}}, "
+        f"{{op: {'cast, to: f32' if dtype == 'i8' else 'identity'}, in: c, out: d}}, "
+        "{op: batchnorm, in: [d, p, p, p, p], out: e}, {op: relu, in: e, out: y}"
+    )
+    return graph(x, nodes, f"w: {{{w}}}, p: {{shape: [{filters}]}}")
+
+
+def matrix_instruction(target, dtype):
+    """Empty where the target's matrix units do not take the type."""
+    if target in CDNA:
+        return rf"v_mfma_[fi]32_\d+x\d+x\d+_?{dtype}"
+    if target in WMMA and dtype != "f32":
+        return rf"v_wmma_[fi]32_16x16x16_{'iu8' if dtype == 'i8' else dtype}"
+    if target.startswith("sm_"):
+        special = {"f32": r"HG?MMA\S*TF32", "bf16": r"HG?MMA\S*BF16", "i8": "IG?MMA"}
+        return special.get(dtype, "HG?MMA")
+    return ""
+
+
+def basic_cases():
+    def batchnorm(mode, shape):
+        node = f"{{op: batchnorm, in: [x, p, p, p, p], out: y, mode: {mode}}}"
+        return Case(f"gpu_batchnorm_{mode}", graph(IMAGES, node, f"p: {{shape: {shape}}}"))
+
+    large = "shape: [32, 64, 56, 56], dtype: f16"
+    yield batchnorm("spatial", "[32]")
+    yield batchnorm("per_activation", "[32, 8, 8]")
+    yield Case("gpu_elementwise", single(large, "op: gelu", "{y: {layout: nhwc}}"))
+    yield Case("gpu_pool", single(large, "op: max_pool, kernel: 3, stride: 2"))
+    yield Case("gpu_softmax", single("shape: [32, 1000]", "op: softmax"))
+    plain = graph(IMAGES, "{op: conv, in: [x, w], out: y}", "w: {shape: [8, 32, 3, 3]}")
+    yield Case("gpu_conv_plain", plain)
+
+
+def scan_cases(turn):
+    def scan(solver, shape, axis, indices):
+        outputs = "[y, i]" if indices else "[y]"
+        op = "cummax" if indices else "cumsum"
+        node = f"{{op: {op}, in: x, out: {outputs}, axis: {axis}}}"
+        return Case(solver, graph(f"shape: {shape}", node, outputs=outputs))
+
+    yield scan("gpu_scan_short", "[512, 256, 28, 28]", 3, turn % 2)
+    yield scan("gpu_scan_long", "[4096, 32768]", 1, not turn % 2)
+    yield scan("gpu_scan_chained", "[134217728]", 0, turn % 2)
+    yield scan("gpu_scan_columns", "[4096, 32768]", 0, not turn % 2)
+
+
+def assembly_cases(target):
+    """The loop waits for its loads, fetches the next weights, and multiplies by those from s36."""
+    f32 = {"gfx803": "v_mac", "gfx900": "v_fma", "gfx906": "v_fmac", "gfx908": "v_fmac"}
+    multiplies = {"f32": f32.get(target, "v_pk_fma") + "_f32"}
+    if target != "gfx803":
+        multiplies["f16"] = "v_mad_mix_f32" if target == "gfx900" else "v_dot2_f32_f16"
+    for dtype, multiply in multiplies.items():
+        loop = (
+            r"s_waitcnt vmcnt\(\d+\) lgkmcnt\(0\).*\n\s*s_load_dwordx"
+            rf"(?s:.*?){multiply}\S* v\[?32\S* s\[?36"
+        )
+        yield Case("gpu_direct_1x1_asm", block(100, 8, 32, 64, 1, dtype), loop)
+
+
+def matrix_cases(target, turn):
+    def case(solver, dtype, *shape, **options):
+        return Case(solver, block(*shape, dtype, **options), matrix_instruction(target, dtype))
+
+    has_units = matrix_instruction(target, "f16")
+    for dtype in ("f16", "f32", "bf16", "i8") if has_units else ("f32",):
+        yield case("gpu_gemm_tiled", dtype, 64, 28, 128, 128, 3)
+    if has_units:
+        yield case("gpu_grouped_matrix", "f16", 64, 56, 256, 256, 3, groups=16)
+    if target == "sm_90":
+        yield Case("gpu_gemm_hopper", block(64, 28, 128, 128, 3, "f16"), "HGMMA")
+    yield case("gpu_winograd_fused", "f32", 100, 8, 32, 64, 3)
+    yield case(f"gpu_winograd_multipass_f{2 + turn % 5}", "f32", 256, 14, 256, 256, 3)
+
+
+def cases(target, turn):
+    """Variants of one program go round the targets, by `turn`, since compiling is slow."""
+    yield from basic_cases()
+    yield from scan_cases(turn)
+    yield Case("gpu_direct", block(100, 8, 32, 64, 3 + turn % 5 * 2))
+    if re.fullmatch(r"gfx[89]..", target):
+        yield from assembly_cases(target)
+    yield Case("gpu_depthwise", block(32, 56, 144, 144, 3, "f16", groups=144))
+    yield Case("gpu_grouped_vector", block(32, 28, 64, 64, 3, groups=16))
+    yield from matrix_cases(target, turn)
