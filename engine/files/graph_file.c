@@ -83,7 +83,7 @@ static fg_status override_dim(fg_graph_reader *reader, const fg_dimension *dim)
                    reader->document.origin, dim->name, dim->value, why);
 }
 
-fg_status fg_read_dims(fg_graph_reader *reader, const fg_item *section)
+static fg_status read_dims(fg_graph_reader *reader, const fg_item *section)
 {
     if (!fg_item_is_null(section)) {
         if (section->kind != FG_ITEM_MAP)
@@ -148,7 +148,7 @@ static fg_status read_graph(fg_graph_reader *reader)
     if (!fg_item_is_null(fields[NAME]))
         FG_TRY(fg_item_name(document, fields[NAME], "name", &name));
     FG_TRY(fg_graph_create(reader->context, name, &reader->graph));
-    FG_TRY(fg_read_dims(reader, fields[DIMS]));
+    FG_TRY(read_dims(reader, fields[DIMS]));
     FG_TRY(fg_read_nodes(reader, fields[NODES]));
     FG_TRY(fg_read_tensors(reader, fields[INPUTS], false));
     FG_TRY(open_weights(reader, fields[WEIGHTS]));

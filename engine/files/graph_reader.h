@@ -32,7 +32,6 @@ fg_status fg_reader_refuse_size(fg_graph_reader *reader, const fg_item *item, co
 
 /* Each reads one section of the file, which may be NULL. The nodes come before the tensors,
  * whose types depend on their readers. */
-fg_status fg_read_dims(fg_graph_reader *reader, const fg_item *section);
 fg_status fg_read_nodes(fg_graph_reader *reader, const fg_item *section);
 fg_status fg_read_tensors(fg_graph_reader *reader, const fg_item *section, bool constants);
 fg_status fg_read_outputs(fg_graph_reader *reader, const fg_item *section);
