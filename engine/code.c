@@ -11,6 +11,15 @@ const fg_record *fg_shelf_find(const fg_shelf *shelf, fg_hash key)
     return index < 0 ? NULL : &shelf->records[index];
 }
 
+fg_status fg_shelf_add(fg_shelf *shelf, fg_arena *arena, fg_record record)
+{
+    fg_record *added = record.data ? FG_APPEND(arena, shelf->records, shelf->count) : NULL;
+    if (!added || !fg_table_set(&shelf->index, arena, record.key, shelf->count - 1))
+        return fg_out_of_memory();
+    *added = record;
+    return FG_OK;
+}
+
 fg_hash fg_release_stamp(void)
 {
     fg_hash stamp = fg_hash_text((fg_hash){0}, FG_VERSION);
@@ -19,7 +28,7 @@ fg_hash fg_release_stamp(void)
     return stamp;
 }
 
-static fg_hash key_of(const fg_launch *launch)
+fg_hash fg_kernel_key(const fg_launch *launch)
 {
     fg_hash key = fg_hash_bytes((fg_hash){0}, launch->prelude.data, launch->prelude.length);
     return fg_hash_text(fg_hash_text(key, launch->program), launch->kernel);
@@ -27,7 +36,7 @@ static fg_hash key_of(const fg_launch *launch)
 
 fg_kernel *fg_code_find(const fg_code *code, const fg_launch *launch)
 {
-    int index = code->count ? fg_table_find(&code->index, key_of(launch)) : -1;
+    int index = code->count ? fg_table_find(&code->index, fg_kernel_key(launch)) : -1;
     return index < 0 ? NULL : code->kernels[index];
 }
 
@@ -40,7 +49,7 @@ static fg_status add_kernel(fg_code *code, const fg_launch *launch)
     const char *program = fg_arena_format(code->arena, "%s", launch->program);
     if (source.failed || !kernel || !name || !program)
         return fg_out_of_memory();
-    *kernel = (fg_kernel){.info = {program, name, source.data}, .key = key_of(launch)};
+    *kernel = (fg_kernel){.info = {program, name, source.data}, .key = fg_kernel_key(launch)};
     fg_kernel **added = FG_APPEND(code->arena, code->kernels, code->count);
     if (!added)
         return fg_out_of_memory();

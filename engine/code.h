@@ -5,7 +5,7 @@
 #include "engine/device.h"
 #include "fusion/schedule.h"
 
-/* Records that came with a saved plan. They are looked in before the cache. */
+/* Records in memory. Those that came with a saved plan are looked in before the cache. */
 typedef struct fg_shelf {
     fg_table index;
     fg_record *records;
@@ -13,10 +13,14 @@ typedef struct fg_shelf {
 } fg_shelf;
 
 const fg_record *fg_shelf_find(const fg_shelf *shelf, fg_hash key);
+/* A record whose data is NULL stands for a failed allocation. */
+fg_status fg_shelf_add(fg_shelf *shelf, fg_arena *arena, fg_record record);
+
+fg_hash fg_kernel_key(const fg_launch *launch); /* of its source and entry point */
 
 typedef struct fg_kernel {
     fg_kernel_info info;
-    fg_hash key;   /* of its source and entry point */
+    fg_hash key;
     char *failure; /* why it did not compile */
     void *module, *function;
     fg_status status;

@@ -75,7 +75,7 @@ fg_status fg_execution_create(fg_plan *plan, fg_execution **execution)
 static void drop_replay(fg_execution *execution)
 {
     fg_gpu *gpu = execution->program->device->gpu;
-    if (execution->replay)
+    if (gpu && execution->replay)
         gpu->driver->replay_destroy(gpu, execution->replay);
     execution->replay = NULL;
 }

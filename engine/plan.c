@@ -14,16 +14,17 @@ fg_hash fg_tuning_key(const fg_plan *plan, fg_hash step_key)
 static const char *recall(void *user, fg_hash key, fg_decision *decision)
 {
     fg_plan *plan = user;
-    const fg_record *saved = fg_shelf_find(&plan->shelf, key);
-    size_t bytes = saved ? saved->bytes : 0;
-    const void *data = saved ? saved->data
-                             : fg_cache_get(plan->code.context->cache, fg_tuning_key(plan, key),
-                                            &plan->arena, &bytes);
+    const fg_record *reused = fg_shelf_find(&plan->reused, key);
+    const fg_record *held = reused ? reused : fg_shelf_find(&plan->shelf, key);
+    size_t bytes = held ? held->bytes : 0;
+    const void *data = held ? held->data
+                            : fg_cache_get(plan->code.context->cache, fg_tuning_key(plan, key),
+                                           &plan->arena, &bytes);
     if (!data || bytes != sizeof *decision)
         return NULL;
     memcpy(decision, data, bytes);
     decision->solver[sizeof decision->solver - 1] = '\0';
-    return saved ? "the saved plan" : "tuning";
+    return reused ? reused->label : held ? "the saved plan" : "tuning";
 }
 
 static fg_status find_target(fg_plan *plan, fg_context *context)
@@ -98,18 +99,32 @@ static fg_status check_steps(fg_plan *plan, int *failures)
     return FG_OK;
 }
 
+static fg_status schedule(fg_plan *plan)
+{
+    fg_arena_release(&plan->schedule_arena);
+    return fg_schedule_make(plan->graph, &plan->request, &plan->schedule_arena, &plan->schedule);
+}
+
 fg_status fg_plan_settle(fg_plan *plan)
 {
+    bool on_gpu = plan->device && plan->device->gpu;
+    FG_TRY(schedule(plan));
+    if (on_gpu)
+        FG_TRY(fg_plan_reuse_kernels(plan));
+    if (plan->reused.count)
+        FG_TRY(schedule(plan));
     for (int failures = 1; failures;) {
-        fg_arena_release(&plan->schedule_arena);
-        FG_TRY(
-            fg_schedule_make(plan->graph, &plan->request, &plan->schedule_arena, &plan->schedule));
         FG_TRY(fg_code_add(&plan->code, &plan->schedule));
         if (plan->device || plan->request.options.compile)
             FG_TRY(fg_code_compile(&plan->code));
         failures = 0;
         FG_TRY(check_steps(plan, &failures));
+        if (failures)
+            FG_TRY(schedule(plan));
     }
+    if (!on_gpu)
+        return FG_OK;
+    FG_TRY(fg_plan_keep_uses(plan));
     return fg_plan_keep_verdicts(plan);
 }
 

@@ -53,7 +53,7 @@ fg_status fg_call_bind(const fg_program *program, const fg_call *call,
         memcpy(parameters + launch->pointers[i].at, &address, sizeof address);
     }
     fg_gpu *gpu = program->device->gpu;
-    for (int i = 0; i < launch->map_count; i++) {
+    for (int i = 0; gpu && i < launch->map_count; i++) {
         const fg_tensor_map *map = &launch->maps[i];
         FG_TRY(gpu->driver->map_encode(gpu, map, address_of(program, call, addresses, map->buffer),
                                        parameters + map->at));

@@ -52,6 +52,9 @@ fg_status fg_rig_schedule(fg_rig *rig, const fg_decision *decision, fg_schedule 
 {
     fg_request request = rig->plan->request;
     request.scratch_limit = rig->plan->schedule.scratch_limit;
+    /* A shrunk step must address as the real one does, or it would run other kernels. */
+    const fg_parts *parts = &rig->step->parts;
+    request.options.wide_offsets |= rig->shrunk && parts->list[parts->main].problem->wide;
     return fg_schedule_pin(&rig->graph, &request, rig->step, decision, &rig->arena, schedule);
 }
 

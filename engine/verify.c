@@ -98,8 +98,6 @@ fg_status fg_plan_verify_step(fg_plan *plan, const fg_step *step, const char **f
 
 fg_status fg_plan_keep_verdicts(fg_plan *plan)
 {
-    if (!plan->device || !plan->device->gpu)
-        return FG_OK;
     fg_record *records = FG_NEW(&plan->arena, fg_record, plan->verdict_count);
     if (!records)
         return fg_out_of_memory();

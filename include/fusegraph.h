@@ -97,7 +97,7 @@ FG_API fg_status fg_context_create(const fg_context_options *options, fg_context
 FG_API void fg_context_destroy(fg_context **context);
 
 typedef struct fg_cache_entry {
-    const char *kind; /* "code", "verdict" or "tuning" */
+    const char *kind; /* "code", "verdict", "tuning" or "use" */
     const char *target;
     const char *label;
     uint64_t bytes;

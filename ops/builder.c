@@ -167,10 +167,11 @@ static fg_status check_node(const fg_graph *graph, const fg_node_options *given,
         FG_TRY(check_name(given->name));
     FG_TRY(count_names(given->in, "in", op->least_operands, op->most_operands, &node->in_count));
     FG_TRY(count_names(given->out, "out", 1, 1 + op->has_indices, &node->out_count));
-    for (int i = 0; i < node->out_count; i++)
+    for (int i = 0; given->out && given->out[i]; i++) {
         FG_TRY(check_new_name(graph, given->out[i]));
-    if (node->out_count == 2 && !strcmp(given->out[0], given->out[1]))
-        return fg_invalid("'out' names '%s' twice", given->out[0]);
+        if (i && !strcmp(given->out[0], given->out[i]))
+            return fg_invalid("'out' names '%s' twice", given->out[0]);
+    }
     return FG_OK;
 }
 

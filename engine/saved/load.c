@@ -83,16 +83,11 @@ static bool serves(const char *saved, const char *actual)
 
 static fg_status fill_shelf(fg_plan *plan, fg_reader *reader)
 {
-    fg_shelf *shelf = &plan->shelf;
     while (reader->at < reader->end && !reader->failed) {
         fg_record record = {fg_read_hash(reader)};
         const void *data = fg_read_blob(reader, &record.bytes);
         record.data = fg_arena_copy(&plan->arena, data, record.bytes);
-        fg_record *added = FG_APPEND(&plan->arena, shelf->records, shelf->count);
-        if (!record.data || !added ||
-            !fg_table_set(&shelf->index, &plan->arena, record.key, shelf->count - 1))
-            return fg_out_of_memory();
-        *added = record;
+        FG_TRY(fg_shelf_add(&plan->shelf, &plan->arena, record));
     }
     return reader->failed ? damaged("its decisions cannot be read") : FG_OK;
 }

@@ -90,7 +90,7 @@ static bool advance_elementwise(evaluation *self, const fg_node *node, task *wor
     for (; work->operand_count < node->in_count; work->operand_count++) {
         int i = work->operand_count;
         const fg_tensor *operand = fg_node_operand(graph, node, i);
-        int64_t at[FG_MAX_RANK];
+        int64_t at[FG_MAX_RANK] = {0};
         for (int axis = 0; axis < operand->rank; axis++)
             at[axis] = operand->shape[axis] > 1 ? work->at[node->first_axis[i] + axis] : 0;
         if (!request(self, node->in[i], at, &work->operands[i]))

@@ -4,8 +4,9 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     /* Overriding the weights file keeps the input from choosing a path to open. */
-    const fg_load_options *options = FG_LOAD_OPTIONS(.weights = WEIGHTS, .allow_missing_data = true,
-                                                     .float_type = bytes % 4 ? FG_F32 : FG_F16);
+    const fg_load_options *options =
+        FG_LOAD_OPTIONS(.weights = "tests/files/data/version1.safetensors",
+                        .allow_missing_data = true, .float_type = bytes % 4 ? FG_F32 : FG_F16);
     fg_graph *graph = NULL;
     fg_plan *plan = NULL;
     if (fuzz_succeeded(
