@@ -142,7 +142,7 @@ static double slot_elements(const fg_problem *problem, int slot)
     return count;
 }
 
-static double slot_bytes(const fg_problem *problem, int slot)
+double fg_problem_slot_bytes(const fg_problem *problem, int slot)
 {
     return slot_elements(problem, slot) * (double)fg_dtype_size(problem->slots[slot].dtype);
 }
@@ -151,7 +151,7 @@ double fg_problem_bytes(const fg_problem *problem)
 {
     double bytes = 0;
     for (int slot = 0; slot < problem->slot_count; slot++)
-        bytes += slot_bytes(problem, slot);
+        bytes += fg_problem_slot_bytes(problem, slot);
     return bytes;
 }
 
@@ -166,7 +166,9 @@ double fg_chain_bytes(const fg_chain *chain)
     double bytes = 0;
     for (int link = 0; link < chain->count; link++)
         for (int slot = 0; slot < chain->links[link]->slot_count; slot++)
-            bytes += fg_chain_carries(chain, link, slot) ? 0 : slot_bytes(chain->links[link], slot);
+            bytes += fg_chain_carries(chain, link, slot)
+                         ? 0
+                         : fg_problem_slot_bytes(chain->links[link], slot);
     return bytes;
 }
 

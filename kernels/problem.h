@@ -107,6 +107,7 @@ void fg_problem_copy(fg_problem *problem, int rank, const int64_t *shape, const 
 int fg_problem_result(const fg_problem *problem);    /* the first slot that `after` stores */
 int64_t fg_problem_count(const fg_problem *problem); /* elements in the space */
 double fg_problem_operations(const fg_problem *problem);
+double fg_problem_slot_bytes(const fg_problem *problem, int slot);
 double fg_problem_bytes(const fg_problem *problem); /* every slot once */
 
 /* The commonest epilogue, which kernels may keep in registers:

@@ -180,6 +180,16 @@ static unsigned processor_features(void)
     return features;
 }
 
+/* Zen 4 takes two cycles over a 512-bit vector. */
+static int pipe_lanes(void)
+{
+#if defined(__x86_64__)
+    if (__builtin_cpu_is("amdfam19h"))
+        return 8;
+#endif
+    return 16;
+}
+
 static int64_t cache_bytes(int level, int64_t usual)
 {
     long bytes = sysconf(level);
@@ -196,7 +206,7 @@ void fg_target_cpu(const fg_host *host, fg_target *target)
         features &= FG_CPU_AVX2;
     int lanes = features & FG_CPU_AVX512 ? 16 : features & FG_CPU_AVX2 ? 8 : 4;
     int threads = host->options.threads;
-    const double cycles = 3000; /* in a microsecond */
+    const double cycles = 3600; /* in a microsecond */
 
     memset(target, 0, sizeof *target);
     strcpy(target->name, "cpu");
@@ -208,7 +218,8 @@ void fg_target_cpu(const fg_host *host, fg_target *target)
     target->l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32768);
     target->l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 524288);
     /* Two vector pipes a core, with fused multiply-adds from AVX2 on. */
-    target->vector_rate = cycles * threads * lanes * (features ? 4 : 2);
-    target->bytes_rate = 12000.0 * (double)fg_min(threads, 8);
+    target->vector_rate =
+        cycles * threads * (double)fg_min(lanes, pipe_lanes()) * (features ? 4 : 2);
+    target->bytes_rate = 16000.0 * (double)fg_min(threads, 8);
     target->launch_us = threads > 1 ? 2 : 0.1;
 }

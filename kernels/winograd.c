@@ -25,7 +25,7 @@ double fg_winograd_error_gain(int m)
     return variance / (FG_WINOGRAD_TAPS * m);
 }
 
-bool fg_winograd_applies(const fg_task *task, fg_reason *why)
+bool fg_winograd_applies_strided(const fg_task *task, fg_reason *why)
 {
     const fg_window *window = &task->problem->conv.window;
     fg_dtype dtype = task->problem->slots[FG_SLOT_X].dtype;
@@ -38,13 +38,18 @@ bool fg_winograd_applies(const fg_task *task, fg_reason *why)
     if (window->input[DEPTH] != 1 || window->output[DEPTH] != 1 || window->kernel[DEPTH] != 1 ||
         window->pad[DEPTH] != 0)
         return fg_refuse(why, "needs two spatial axes, got three");
-    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
-        if (window->stride[axis] != 1)
-            return fg_refuse(why, "needs stride 1, got %lld", (long long)window->stride[axis]);
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
         if (window->dilation[axis] != 1)
             return fg_refuse(why, "needs dilation 1, got %lld", (long long)window->dilation[axis]);
-    }
     return true;
+}
+
+bool fg_winograd_applies(const fg_task *task, fg_reason *why)
+{
+    const int64_t *stride = task->problem->conv.window.stride;
+    int64_t longest = fg_max(stride[HEIGHT], stride[WIDTH]);
+    return fg_winograd_applies_strided(task, why) &&
+           (longest == 1 || fg_refuse(why, "needs stride 1, got %lld", (long long)longest));
 }
 
 bool fg_winograd_applies_3x3(const fg_task *task, fg_reason *why)

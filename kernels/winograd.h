@@ -87,7 +87,9 @@ FG_WINOGRAD_FOLDED double fg_winograd_output(int m, int row, int point)
 double fg_winograd_error_gain(int m);
 
 /* What every Winograd solver needs: a math mode that allows it for X's type, and a convolution in
- * two dimensions with stride 1 and dilation 1. It says nothing of the filter's size. */
+ * two dimensions with dilation 1. It says nothing of the filter's size. */
+bool fg_winograd_applies_strided(const fg_task *task, fg_reason *why);
+/* The same, and stride 1. */
 bool fg_winograd_applies(const fg_task *task, fg_reason *why);
 /* The same, and a 3x3 filter. */
 bool fg_winograd_applies_3x3(const fg_task *task, fg_reason *why);

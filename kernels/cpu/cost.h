@@ -5,9 +5,29 @@
 
 #include "base/integer.h"
 #include "kernels/cpu/isa.h"
-#include "kernels/problem.h"
+#include "kernels/solver.h"
 
-enum { FG_CYCLES_PER_US = 3000 }; /* nominal */
+enum { FG_CYCLES_PER_US = 3600, FG_SHARED_CACHE_BYTES = 24 << 20 }; /* nominal */
+
+/* Bytes in a microsecond between the cores' own caches and the one that they share. */
+static inline double fg_shared_cache_rate(const fg_target *target)
+{
+    return 60000.0 * target->units;
+}
+
+/* The share of a working set that does not stay in a core's own cache. */
+static inline double fg_spilled(const fg_target *target, double bytes)
+{
+    return fmax(0, 1 - (double)target->l2_bytes / bytes);
+}
+
+/* Microseconds that a convolution or pooling waits for the tensors that other steps write and read.
+ */
+double fg_traffic_cost(const fg_task *task);
+double fg_slot_traffic_cost(const fg_target *target, const fg_problem *problem, int slot);
+
+/* A launch of equal items, which would take `work` if it kept every thread busy. */
+double fg_launch_cost(const fg_target *target, double work, int64_t items);
 
 /* Microseconds for one launch that moves the problem's bytes and has `work` microseconds of one
  * thread's arithmetic in `items` equal parts. */

@@ -206,13 +206,35 @@ FG_INLINE void fg_store_part(fg_dtype dtype, void *to, fg_floats value, int64_t 
 #else
     /* AVX's masked store is microcoded on AMD's processors, and slower than this. */
     size_t done = 0;
-#pragma GCC unroll 6
+    FG_UNROLL
     for (size_t piece = sizeof staged; piece; piece /= 2) {
         if ((size_t)bytes & piece) {
             memcpy((char *)to + done, (char *)&staged + done, piece);
             done += piece;
         }
     }
+#endif
+}
+
+/* The first `lanes` lanes of f32, for an epilogue in registers. Only AVX-512 may have fewer than
+ * all. */
+FG_INLINE fg_floats fg_finish_load(const float *from, int lanes)
+{
+#if FG_LANES == 16
+    return _mm512_maskz_loadu_ps((__mmask16)((1 << lanes) - 1), from);
+#else
+    (void)lanes;
+    return fg_load(from);
+#endif
+}
+
+FG_INLINE void fg_finish_store(float *to, fg_floats value, int lanes)
+{
+#if FG_LANES == 16
+    _mm512_mask_storeu_ps(to, (__mmask16)((1 << lanes) - 1), value);
+#else
+    (void)lanes;
+    fg_store(to, value);
 #endif
 }
 

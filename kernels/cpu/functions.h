@@ -10,7 +10,7 @@
 FG_INLINE fg_floats fg_polynomial(fg_floats x, const float *coefficients, int count)
 {
     fg_floats sum = fg_splat(coefficients[0]);
-#pragma GCC unroll 8
+    FG_UNROLL
     for (int i = 1; i < count; i++)
         sum = fg_fma(sum, x, fg_splat(coefficients[i]));
     return sum;

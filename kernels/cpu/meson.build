@@ -1,4 +1,6 @@
+sources += files('cost.c')
 subdir('basic')
 subdir('scan')
 subdir('conv')
 subdir('grouped')
+subdir('chain')

@@ -56,9 +56,3 @@ double fg_cpu_program_cost(const fg_target *target, const fg_expr *expr, double 
 
 typedef void fg_cpu_evaluate(const fg_cpu_program *program, const fg_cpu_block *block);
 FG_DECLARE_KERNEL(fg_cpu_evaluate, fg_evaluate);
-
-/* Packed arrays of any float type to and from f32, with vector instructions. */
-typedef void fg_cpu_widen(fg_dtype dtype, const void *from, float *to, int64_t count);
-typedef void fg_cpu_narrow(fg_dtype dtype, const float *from, void *to, int64_t count);
-FG_DECLARE_KERNEL(fg_cpu_widen, fg_widen);
-FG_DECLARE_KERNEL(fg_cpu_narrow, fg_narrow);

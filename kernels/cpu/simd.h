@@ -16,7 +16,23 @@
 #define FG_PASTE_(name, isa) name##_##isa
 #define FG_PASTE(name, isa) FG_PASTE_(name, isa)
 #define FG_NAME(name) FG_PASTE(name, FG_ISA)
+
+/* Kernels are specialised by inlining and unrolling, and are right without either. Under
+ * AddressSanitizer the copies would be slow to compile and would check nothing more. */
+#if defined(__SANITIZE_ADDRESS__)
+#define FG_INLINE static inline
+#define FG_UNROLL
+#else
 #define FG_INLINE static inline __attribute__((always_inline))
+#define FG_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+/* A loop of at most 16 turns, unrolled in full, so that the arrays it indexes become variables. */
+#define FG_EACH(index, count) FG_UNROLL for (int index = 0; index < (count); index++)
+
+/* Hides where an integer or pointer came from. Otherwise the compiler rewrites `base + offset` in
+ * terms of values of its own, and runs out of registers. */
+#define FG_OPAQUE(variable) __asm__("" : "+r"(variable))
 
 #if defined(__AVX512F__)
 #define FG_LANES 16
@@ -39,6 +55,25 @@ FG_INLINE fg_floats fg_load(const float *from)
 }
 
 FG_INLINE void fg_store(float *to, fg_floats value) { memcpy(to, &value, sizeof value); }
+
+/* Stores to a vector boundary, bypassing the caches. Other threads see it after fg_end_streams. */
+FG_INLINE void fg_stream(float *to, fg_floats value)
+{
+#if FG_LANES == 16
+    _mm512_stream_ps(to, value);
+#elif FG_LANES == 8
+    _mm256_stream_ps(to, value);
+#else
+    fg_store(to, value);
+#endif
+}
+
+FG_INLINE void fg_end_streams(void)
+{
+#if FG_LANES > 4
+    _mm_sfence();
+#endif
+}
 
 FG_INLINE fg_floats fg_splat(float value) { return value - (fg_floats){0}; }
 
@@ -64,6 +99,17 @@ FG_INLINE fg_ints fg_splat_int(int32_t value) { return value + (fg_ints){0}; }
 FG_INLINE fg_ints fg_select_int(fg_ints mask, fg_ints yes, fg_ints no)
 {
     return (yes & mask) | (no & ~mask);
+}
+
+FG_INLINE bool fg_any(fg_ints mask)
+{
+#if FG_LANES == 16
+    return _mm512_movepi32_mask((__m512i)mask);
+#elif FG_LANES == 8
+    return _mm256_movemask_ps((__m256)mask);
+#else
+    return mask[0] | mask[1] | mask[2] | mask[3];
+#endif
 }
 
 /* 0, 1, 2 and so on. */

@@ -34,12 +34,11 @@ FG_INLINE void fg_transpose_quads(fg_floats v[4])
 
 FG_INLINE void fg_transpose(fg_floats v[FG_LANES])
 {
-#pragma GCC unroll 4
+    FG_UNROLL
     for (int i = 0; i < FG_LANES; i += 4)
         fg_transpose_quads(v + i);
 #if FG_LANES == 16
-#pragma GCC unroll 4
-    for (int i = 0; i < 4; i++) {
+    FG_EACH (i, 4) {
         __m512 even01 = _mm512_shuffle_f32x4(v[i], v[i + 4], 0x88);
         __m512 odd01 = _mm512_shuffle_f32x4(v[i], v[i + 4], 0xdd);
         __m512 even23 = _mm512_shuffle_f32x4(v[i + 8], v[i + 12], 0x88);
@@ -50,8 +49,7 @@ FG_INLINE void fg_transpose(fg_floats v[FG_LANES])
         v[i + 12] = _mm512_shuffle_f32x4(odd01, odd23, 0xdd);
     }
 #elif FG_LANES == 8
-#pragma GCC unroll 4
-    for (int i = 0; i < 4; i++) {
+    FG_EACH (i, 4) {
         __m256 low = _mm256_permute2f128_ps(v[i], v[i + 4], 0x20);
         v[i + 4] = _mm256_permute2f128_ps(v[i], v[i + 4], 0x31);
         v[i] = low;

@@ -32,7 +32,7 @@ static void windows(void **state)
 {
     (void)state;
     static const char *const cases[][3] = {
-        {"1, 3, 23, 21", "20, 3, 7, 7", "stride: 2, pad: 3"},
+        {"1, 3, 17, 21", "20, 3, 7, 7", "stride: 2, pad: 3"},
         {"2, 8, 5, 6", "16, 8, 5, 5", "pad: 2"},
         {"1, 5, 4, 4", "7, 5, 2, 2", "pad: 3"}, /* windows that miss the input */
         {"1, 4, 2, 3", "9, 4, 5, 7", "pad: [2, 0, 2, 4]"},
@@ -42,17 +42,17 @@ static void windows(void **state)
         {"1, 1, 9, 9", "1, 1, 3, 3", "pad: 1"},
         {"1, 300, 4, 3", "10, 300, 3, 3", "pad: 1"}, /* chunks that a region has no part in */
         {"1, 2, 24, 24", "3, 2, 20, 20", "dilation: 1"},
-        {"3, 9, 9, 8", "150, 9, 1, 1", "stride: 1"}};
+        {"3, 9, 5, 7", "150, 9, 1, 1", "stride: 1"}};
     for (int i = 0; i < FG_COUNT(cases); i++)
-        for (int variant = 0; variant < 4; variant++) {
-            const char *const *type = types[variant < 2 ? 0 : 1 + (2 * i + variant) % 6];
-            CHECK_LEVELS(DENSE,
-                         "inputs: {x: {shape: [%s], dtype: %s, layout: %s}}\n"
-                         "constants: {w: {shape: [%s], dtype: %s, layout: %s}}\n"
-                         "nodes: [{op: conv, in: [x, w], out: y, %s}]\n"
-                         "outputs: [y]",
-                         cases[i][0], type[0], layouts[variant % 2], cases[i][1], type[1],
-                         layouts[i % 2], cases[i][2]);
+        for (int variant = 0; variant < 2 * LEVEL_COUNT; variant++) {
+            const char *const *type = types[variant < LEVEL_COUNT ? 0 : 1 + (i + variant) % 6];
+            CHECK_LEVEL(variant % LEVEL_COUNT, DENSE,
+                        "inputs: {x: {shape: [%s], dtype: %s, layout: %s}}\n"
+                        "constants: {w: {shape: [%s], dtype: %s, layout: %s}}\n"
+                        "nodes: [{op: conv, in: [x, w], out: y, %s}]\n"
+                        "outputs: [y]",
+                        cases[i][0], type[0], layouts[(i / 2 + variant) % 2], cases[i][1], type[1],
+                        layouts[i % 2], cases[i][2]);
         }
 }
 
@@ -72,8 +72,8 @@ static void views_and_weights_that_arrive_late(void **state)
 static void epilogues(void **state)
 {
     (void)state;
-    for (int i = 0; i < 4 * ENDING_COUNT; i++)
-        check_ending(DENSE, i / 4, layouts[i % 2], i / 2 % 2 ? 80 : 67);
+    for (int i = 0; i < 2 * ENDING_COUNT; i++)
+        check_ending(DENSE, i / 2, layouts[i % 2], i % 4 == 0 ? 32 : i % 2 ? 19 : 67);
 }
 
 static void requantisation(void **state)

@@ -17,9 +17,9 @@ static inline void check_ending(const char *solver, int ending, const char *layo
     CHECK_LEVELS(solver,
                  "dims: {k: %d}\n"
                  "inputs:\n"
-                 "  x: {shape: [2, 8, 7, 9], layout: %s}\n"
-                 "  r: {shape: [2, k, 7, 9], layout: %s}\n"
-                 "  row: {shape: [1, k, 1, 9], layout: channels_last}\n"
+                 "  x: {shape: [2, 8, 5, 7], layout: %s}\n"
+                 "  r: {shape: [2, k, 5, 7], layout: %s}\n"
+                 "  row: {shape: [1, k, 1, 7], layout: channels_last}\n"
                  "  half: {shape: []}\n"
                  "constants:\n"
                  "  w: {shape: [k, 8, 3, 3]}\n"

@@ -114,10 +114,9 @@ static void check_halves(int level, fg_dtype dtype)
 {
     static uint16_t halves[SAMPLES], narrowed[SAMPLES];
     static float floats[SAMPLES], near[SAMPLES];
-    fg_isa isa = fg_isa_of(&targets[level]);
     for (int i = 0; i < SAMPLES; i++)
         halves[i] = (uint16_t)i;
-    FG_PICK(isa, fg_widen)(dtype, halves, floats, SAMPLES);
+    apply(level, FG_CAST, dtype, FG_F32, halves, NULL, floats, SAMPLES);
     for (int i = 0; i < SAMPLES; i++)
         assert_true(same_value(floats[i], fg_element_read(dtype, halves, i)));
     for (int side = -1; side <= 1; side++) {
@@ -125,7 +124,7 @@ static void check_halves(int level, fg_dtype dtype)
             near[i] = floats[i] + (floats[i] - floats[i ? i - 1 : 0]) / 2;
             near[i] = side ? nextafterf(near[i], (float)side * INFINITY) : near[i];
         }
-        FG_PICK(isa, fg_narrow)(dtype, near, narrowed, SAMPLES);
+        apply(level, FG_CAST, FG_F32, dtype, near, NULL, narrowed, SAMPLES);
         for (int i = 0; i < SAMPLES; i++)
             assert_true(
                 same_value(fg_element_read(dtype, narrowed, i), fg_round_to(dtype, near[i])));

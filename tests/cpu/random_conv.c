@@ -2,16 +2,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/random.h"
 #include "kernels/solver.h"
 #include "tests/cpu/levels.h"
 
 enum { PROBLEMS = 150, TEXT_BYTES = 1024, MOST_SOLVERS = 16 };
-
-static int pick(uint64_t *seed, int low, int high)
-{
-    return low + (int)fg_random_below(seed, high - low + 1);
-}
 
 /* Lists such as ", 5, 7", each with a number for every spatial axis. */
 typedef struct window_text {
@@ -92,10 +86,15 @@ static void accepted_problems_are_computed(void **state)
         for (int i = 0; fg_cpu_conv_solvers[i]; i++) {
             assert_true(i < MOST_SOLVERS);
             options.solver = fg_cpu_conv_solvers[i]->name;
-            accepted[i] += check_graph(&options, "%s", text);
+            bool ran = check_graph(&options, "%s", text);
+            /* The dense solver refuses nothing, but a gradient with no tap inside is only a fill.
+             */
+            if (!ran && i == 0)
+                assert_string_equal(fg_last_error(), "'cpu_implicit_gemm' fits no step on cpu");
+            accepted[i] += ran;
         }
     }
-    assert_int_equal(accepted[0], PROBLEMS); /* the dense solver refuses nothing */
+    assert_true(accepted[0] >= PROBLEMS - 2);
     for (int i = 0; fg_cpu_conv_solvers[i]; i++)
         assert_true(accepted[i] >= 10);
 }

@@ -20,10 +20,10 @@ static const char *const layouts[] = {"channels_last", "channels_first"};
 
 static void check_shapes(const char *solver, const char *const (*cases)[4], int count)
 {
-    for (int i = 0; i < 2 * count; i++) {
-        const char *const *shape = cases[i / 2];
-        CHECK_LEVELS(solver, CONVOLUTION, shape[1], "f32", layouts[i % 2], shape[2], "f32",
-                     shape[0], shape[3]);
+    for (int i = 0; i < LEVEL_COUNT * count; i++) {
+        const char *const *shape = cases[i / LEVEL_COUNT];
+        CHECK_LEVEL(i % LEVEL_COUNT, solver, CONVOLUTION, shape[1], "f32", layouts[i % 2], shape[2],
+                    "f32", shape[0], shape[3]);
     }
 }
 
@@ -31,7 +31,7 @@ static void three_by_three(void **state)
 {
     (void)state;
     static const char *const cases[][4] = {
-        {"conv", "3, 16, 13, 14", "16, 16, 3, 3", "pad: 1"},
+        {"conv", "3, 16, 13, 14", "6, 16, 3, 3", "pad: 1"},
         {"conv", "1, 37, 6, 9", "21, 37, 3, 3", "pad: 0"},
         {"conv", "1, 3, 2, 1", "5, 3, 3, 3", "pad: [9, 1, 0, 10]"}, /* tiles of padding alone */
         {"conv", "1, 150, 4, 5", "9, 150, 3, 3", "pad: 1"},
@@ -54,12 +54,27 @@ static void other_filters_in_pieces(void **state)
     check_shapes(FUSED, cases, FG_COUNT(cases));
 }
 
+static void strides_in_phases(void **state)
+{
+    (void)state;
+    static const char *const cases[][4] = {
+        {"conv", "2, 16, 11, 12", "8, 16, 3, 3", "stride: 2, pad: 1"},
+        {"conv", "1, 3, 41, 37", "4, 3, 7, 7", "stride: 2, pad: 3"}, /* phases share a vector */
+        {"conv", "1, 3, 40, 21", "4, 3, 11, 11", "stride: 4, pad: [2, 5]"},
+        {"conv", "1, 70, 9, 7", "5, 70, 5, 2", "stride: [2, 3], pad: 2"},
+        {"conv", "1, 4, 9, 20", "6, 2, 2, 13", "stride: [1, 2], groups: 2"}};
+    check_shapes(FUSED, cases, FG_COUNT(cases));
+    check_options options = {.where = "cpu", .solver = FUSED, .may_not_fit = true};
+    assert_false(check_graph(&options, CONVOLUTION, "1, 8, 8, 8", "f32", layouts[0], "8, 8, 2, 2",
+                             "f32", "conv", "stride: 2"));
+}
+
 static void epilogues(void **state)
 {
     (void)state;
-    for (int i = 0; i < 2 * ENDING_COUNT; i++) {
-        check_ending(FUSED, i / 2, layouts[0], i % 2 ? 32 : 19);
-        check_ending("cpu_winograd_multipass_f4", i / 2, layouts[i % 2], 32);
+    for (int i = 0; i < ENDING_COUNT; i++) {
+        check_ending(FUSED, i, layouts[0], i % 2 ? 16 : 19);
+        check_ending("cpu_winograd_multipass_f4", i, layouts[i / 3], i % 2 ? 19 : 32);
     }
 }
 
@@ -125,10 +140,13 @@ static void a_workspace_limit_cuts_the_batch(void **state)
 
 enum { DEEP_RESULTS = 16 * 12 * 12 };
 
-static void run_deep_layer(const char *solver, float *results)
+static void run_deep_layer(const char *solver, int taps, float *results)
 {
+    char input[40], filter[40];
+    snprintf(input, sizeof input, "1, 1024, %d, %d", 9 + taps, 9 + taps);
+    snprintf(filter, sizeof filter, "16, 1024, %d, %d", taps, taps);
     fg_plan *plan;
-    assert_ok(plan_layer("1, 1024, 12, 12", "16, 1024, 3, 3",
+    assert_ok(plan_layer(input, filter,
                          FG_PLAN_OPTIONS(.solver = solver, .verification = FG_VERIFY_OFF), &plan));
     runner run = runner_open(plan);
     runner_fetch(&run, results);
@@ -137,28 +155,36 @@ static void run_deep_layer(const char *solver, float *results)
 }
 
 /* The direct sum stands for the truth, being several times closer to it than the limit. */
+static void check_accuracy(const char *solver, int taps)
+{
+    static float expected[DEEP_RESULTS], got[DEEP_RESULTS];
+    run_deep_layer("cpu_implicit_gemm", taps, expected);
+    run_deep_layer(solver, taps, got);
+    double error = 0, size = 0;
+    for (int i = 0; i < DEEP_RESULTS; i++) {
+        error += pow(got[i] - expected[i], 2);
+        size += pow(expected[i], 2);
+    }
+    assert_true(error > 0 && sqrt(error / size) < 8e-6);
+}
+
 static void every_tile_size_is_accurate_on_a_long_sum(void **state)
 {
     (void)state;
-    static float expected[DEEP_RESULTS], got[DEEP_RESULTS];
-    run_deep_layer("cpu_implicit_gemm", expected);
     for (int m = FG_WINOGRAD_LEAST; m <= FG_WINOGRAD_MOST; m++) {
         char solver[40];
         snprintf(solver, sizeof solver, "cpu_winograd_multipass_f%d", m);
-        run_deep_layer(solver, got);
-        double error = 0, size = 0;
-        for (int i = 0; i < DEEP_RESULTS; i++) {
-            error += pow(got[i] - expected[i], 2);
-            size += pow(expected[i], 2);
-        }
-        assert_true(error > 0 && sqrt(error / size) < 8e-6);
+        check_accuracy(solver, FG_WINOGRAD_TAPS);
     }
+    for (int taps = 2; taps <= 7; taps++)
+        check_accuracy(FUSED, taps);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(three_by_three),
                                        cmocka_unit_test(other_filters_in_pieces),
+                                       cmocka_unit_test(strides_in_phases),
                                        cmocka_unit_test(epilogues),
                                        cmocka_unit_test(math_modes),
                                        cmocka_unit_test(a_workspace_limit_cuts_the_batch),

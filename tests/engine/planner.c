@@ -275,7 +275,7 @@ static void refuses_options_that_leave_no_plan(void **state)
     assert_refused(fg_plan_create(graph, FG_PLAN_OPTIONS(.target = "cpu", __VA_ARGS__), &plan), \
                    status, words)
     REFUSED(FG_ERROR_NO_PLAN, "cannot join 'y' (max_pool) to 'c' (conv)",
-            .fusion = FG_FUSION_REQUIRED);
+            .fusion = FG_FUSION_REQUIRED, .disabled = FG_NAMES("chain", "winograd_fused"));
     REFUSED(FG_ERROR_NO_PLAN, "cpu_pool: disabled as 'POOL'", .disabled = FG_NAMES("POOL"));
     REFUSED(FG_ERROR_NO_PLAN, "'scan' fits no step", .solver = "scan");
     REFUSED(FG_ERROR_NO_PLAN, "need 1024 bytes", .limit_workspace = true, .workspace_limit = 1023);
@@ -331,7 +331,8 @@ static void resnet50_reuses_its_memory(void **state)
                             FG_LOAD_OPTIONS(.dims = (fg_dimension[]){{"batch", 32}, {NULL}},
                                             .float_type = FG_F16, .allow_missing_data = true),
                             &graph));
-    for (const char *const *target = FG_NAMES("sm_90", "gfx942", "gfx1030"); *target; target++) {
+    for (const char *const *target = FG_NAMES("cpu", "sm_90", "gfx942", "gfx1030"); *target;
+         target++) {
         fg_plan *plan;
         assert_ok(fg_plan_create(graph, FG_PLAN_OPTIONS(.target = *target), &plan));
         int64_t alive = most_alive(&plan->schedule);

@@ -1,6 +1,7 @@
 /* The general CPU solvers, and the parameters of their kernels. */
 #pragma once
 
+#include "kernels/cpu/band.h"
 #include "kernels/cpu/tiling.h"
 
 extern const fg_solver fg_cpu_elementwise, fg_cpu_batchnorm_spatial,
@@ -28,5 +29,6 @@ enum { FG_SOFTMAX_WIDTH = 128 }; /* the most elements in a line that runs across
 
 fg_work fg_map_blocks, fg_conv_plain;
 FG_DECLARE_KERNEL(fg_work, fg_pool_channels);
+FG_DECLARE_KERNEL(fg_band_work, fg_pool_band);
 FG_DECLARE_KERNEL(fg_work, fg_softmax_along);
 FG_DECLARE_KERNEL(fg_work, fg_softmax_across);

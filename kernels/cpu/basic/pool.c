@@ -23,7 +23,8 @@ static double cost(const fg_task *task, const fg_config *config)
     double work =
         cycles / FG_CYCLES_PER_US +
         fg_cpu_program_cost(task->target, &problem->after, (double)fg_problem_count(problem));
-    return fg_cpu_launch_cost(task->target, problem, work, fg_tiling_items(&tiling));
+    return fg_launch_cost(task->target, work / task->target->units, fg_tiling_items(&tiling)) +
+           fg_traffic_cost(task);
 }
 
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)
@@ -50,3 +51,11 @@ const fg_solver fg_cpu_pool = {.name = "cpu_pool",
                                .anchor = FG_ANCHOR_POOL,
                                .cost = cost,
                                .build = build};
+
+static fg_band_kernel band_kernel(const fg_task *task, const fg_config *config)
+{
+    (void)config;
+    return (fg_band_kernel){FG_PICK(fg_isa_of(task->target), fg_pool_band), 1};
+}
+
+const fg_band_solver fg_cpu_pool_bands = {&fg_cpu_pool, band_kernel};

@@ -148,3 +148,14 @@ void FG_NAME(fg_pool_channels)(const void *argument, size_t item, size_t worker)
     block.pitch = block.count;
     given->after.run(&given->after, &block);
 }
+
+void FG_NAME(fg_pool_band)(const void *parameters, fg_band band, size_t worker)
+{
+    const int64_t *blocks = ((const fg_pool_parameters *)parameters)->tiling.blocks;
+    for (int64_t part = 0; part < blocks[FG_AXIS_C]; part++) {
+        int64_t plane = (band.image * blocks[FG_AXIS_C] + part) * blocks[FG_AXIS_H];
+        int64_t end = (plane + band.bottom) * blocks[FG_AXIS_W];
+        for (int64_t item = (plane + band.top) * blocks[FG_AXIS_W]; item < end; item++)
+            FG_NAME(fg_pool_channels)(parameters, (size_t)item, worker);
+    }
+}

@@ -66,7 +66,7 @@ static void along_short_lines(const fg_softmax_parameters *given, fg_cpu_block *
     load_block(given, *block, values);
     for (int64_t row = 0; row < block->rows; row++) {
         tally line = {.maximum = fg_splat(-INFINITY)};
-#pragma GCC unroll 3
+        FG_UNROLL
         for (pass which = MAXIMUM; which <= QUOTIENT; which++) {
             sweep(which, true, values + row * block->pitch, block->pitch / FG_LANES, FG_LANES,
                   &line);

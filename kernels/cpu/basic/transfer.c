@@ -1,7 +1,6 @@
 #include "kernels/cpu/basic/transfer.h"
 
 #include "base/integer.h"
-#include "kernels/cpu/program.h"
 #include "kernels/cpu/transpose.h"
 
 /* Wherever a size is at least a vector, the last vector overlaps the one before it. */
@@ -33,14 +32,12 @@ FG_INLINE void read_crosswise(fg_dtype dtype, fg_view view, float *to, int64_t c
         for (int64_t next = 0; next < count; next += FG_LANES) {
             int64_t row = inside(next_row, rows), column = inside(next, count);
             fg_floats tile[FG_LANES];
-#pragma GCC unroll 16
-            for (int i = 0; i < FG_LANES; i++) {
+            FG_EACH (i, FG_LANES) {
                 int64_t offset = fg_min(column + i, count - 1) * view.stride + row;
                 tile[i] = fg_load_as(dtype, fg_element_at(dtype, view.first, offset));
             }
             fg_transpose(tile);
-#pragma GCC unroll 16
-            for (int i = 0; i < FG_LANES; i++)
+            FG_EACH (i, FG_LANES)
                 fg_store(to + (row + i) * count + column, tile[i]);
         }
     }
@@ -53,13 +50,11 @@ FG_INLINE void write_crosswise(fg_dtype dtype, fg_view view, const float *from, 
         for (int64_t next_row = 0; next_row < rows; next_row += FG_LANES) {
             int64_t row = inside(next_row, rows), column = inside(next, count);
             fg_floats tile[FG_LANES];
-#pragma GCC unroll 16
-            for (int i = 0; i < FG_LANES; i++)
+            FG_EACH (i, FG_LANES)
                 tile[i] = fg_load(from + (row + i) * count + column);
             fg_transpose(tile);
             char *to = fg_element_at(dtype, view.first, column * view.stride + row);
-#pragma GCC unroll 16
-            for (int i = 0; i < FG_LANES; i++)
+            FG_EACH (i, FG_LANES)
                 if (i < count)
                     fg_store_as(dtype, fg_element_at(dtype, to, i * view.stride), tile[i]);
         }
@@ -161,20 +156,4 @@ void FG_NAME(fg_view_write)(const fg_view *given, const void *packed, int64_t co
     for (int64_t row = 0; row < rows; row++)
         fg_copy_elements(FG_I64, (int64_t *)view.first + row * view.row_stride, view.stride,
                          (const int64_t *)packed + row * count, 1, count);
-}
-
-void FG_NAME(fg_widen)(fg_dtype dtype, const void *from, float *to, int64_t count)
-{
-    if (count >= FG_LANES)
-        FG_WITH_FLOAT_TYPE(dtype, read_line, from, to, count);
-    else if (count > 0)
-        fg_store_part(FG_F32, to, fg_load_part(dtype, from, count), count);
-}
-
-void FG_NAME(fg_narrow)(fg_dtype dtype, const float *from, void *to, int64_t count)
-{
-    if (count >= FG_LANES)
-        FG_WITH_FLOAT_TYPE(dtype, write_line, from, to, count);
-    else if (count > 0)
-        fg_store_part(dtype, to, fg_load_part(FG_F32, from, count), count);
 }

@@ -1,8 +1,10 @@
 #include "kernels/cpu/conv/dense.h"
 
+#include "kernels/cpu/cost.h"
 #include "kernels/cpu/simd.h"
+#include "kernels/cpu/tiling.h"
 
-enum { PANEL = FG_PANEL_WIDTH(FG_LANES), INNERMOST = FG_SUM_RANK - 1 };
+enum { INNERMOST = FG_SUM_RANK - 1 };
 
 /* Pixels of a block that follow one another along one axis of the space. */
 typedef struct pixel_line {
@@ -18,6 +20,8 @@ typedef struct pixel_strip {
 
 typedef struct work_item {
     const fg_dense *dense;
+    const char *x;
+    int64_t window_origin;
     int64_t split, group, first_pixel, first_filter, end_filter;
     int pixel_count, line_count, strip_count;
     pixel_line lines[FG_BLOCK_PIXELS];
@@ -53,7 +57,7 @@ static void add_line(work_item *item, const int64_t *pixel, int axis, int count)
     *line = (pixel_line){.axis = fg_pixel_axis(axis), .count = count};
     for (int i = 0; i < FG_PIXEL_RANK; i++)
         line->at[fg_pixel_axis(i)] = pixel[i];
-    int64_t window = dense->window_origin + item->group * dense->group_step +
+    int64_t window = item->window_origin + item->group * dense->group_step +
                      fg_offset(dense->pixel_steps, pixel, FG_PIXEL_RANK);
     fill_steps(item->windows + item->pixel_count, count, window, dense->pixel_steps[axis]);
     const fg_cpu_epilogue *epilogue = &dense->epilogue;
@@ -87,26 +91,34 @@ static void add_strip(work_item *item, const fg_region *region, int64_t skipped,
     }
 }
 
-static void start_item(work_item *item, const fg_dense *dense, size_t index)
+static void place_pixels(work_item *item, int64_t pixel, int64_t end)
 {
-    int64_t at[FG_ITEM_RANK];
-    fg_unflatten((int64_t)index, dense->items, FG_ITEM_RANK, at);
-    item->dense = dense;
-    item->split = at[FG_ITEM_SPLIT];
-    item->group = at[FG_ITEM_GROUP];
-    int64_t block = at[dense->filters_outer ? FG_ITEM_INNER : FG_ITEM_OUTER];
-    int64_t span = at[dense->filters_outer ? FG_ITEM_OUTER : FG_ITEM_INNER];
-    item->first_filter = span * dense->span_filters;
-    item->end_filter = fg_min(dense->filters, item->first_filter + dense->span_filters);
-    item->first_pixel = block * dense->block_pixels;
+    const fg_dense *dense = item->dense;
+    item->first_pixel = pixel;
     item->pixel_count = item->line_count = item->strip_count = 0;
-    int64_t pixel = item->first_pixel, end = fg_min(dense->pixels, pixel + dense->block_pixels);
     const fg_region *region = fg_region_find(dense->regions, dense->region_count, pixel);
     for (; pixel < end; region++) {
         int64_t count = fg_min(end, region->first + region->count) - pixel;
         add_strip(item, region, pixel - region->first, (int)count);
         pixel += count;
     }
+}
+
+static void start_item(work_item *item, const fg_dense *dense, size_t index)
+{
+    int64_t at[FG_ITEM_RANK];
+    fg_unflatten((int64_t)index, dense->items, FG_ITEM_RANK, at);
+    item->dense = dense;
+    item->x = dense->x;
+    item->window_origin = dense->window_origin;
+    item->split = at[FG_ITEM_SPLIT];
+    item->group = at[FG_ITEM_GROUP];
+    int64_t block = at[dense->filters_outer ? FG_ITEM_INNER : FG_ITEM_OUTER];
+    int64_t span = at[dense->filters_outer ? FG_ITEM_OUTER : FG_ITEM_INNER];
+    item->first_filter = span * dense->span_filters;
+    item->end_filter = fg_min(dense->filters, item->first_filter + dense->span_filters);
+    place_pixels(item, fg_part_start(dense->pixels, dense->blocks, block),
+                 fg_part_start(dense->pixels, dense->blocks, block + 1));
 }
 
 static void place_chunk(const fg_dense_sum *sum, const int64_t *at, sum_chunk *chunk)
@@ -156,7 +168,7 @@ static int list_runs(const fg_dense_sum *sum, const sum_chunk *chunk, const fg_r
 
 static int panel_columns(const fg_dense *dense, int64_t filter)
 {
-    return (int)fg_min(PANEL, dense->padded_filters - filter);
+    return (int)fg_min(dense->panel, dense->padded_filters - filter);
 }
 
 /* In words from the start of the weights. */
@@ -170,11 +182,12 @@ static int64_t panel_place(const work_item *item, int64_t filter, int64_t line)
 /* The weights that multiply_strip will want after those of `filter`. */
 static int64_t next_place(const work_item *item, const sum_chunk *chunk, int64_t filter)
 {
-    if (filter + PANEL < item->filter + item->filter_count)
-        return panel_place(item, filter + PANEL, chunk->first);
+    int64_t next = filter + item->dense->panel;
+    if (next < item->filter + item->filter_count)
+        return panel_place(item, next, chunk->first);
     if (!chunk->closes)
         return panel_place(item, item->filter, chunk->first + chunk->depth);
-    return panel_place(item, filter + PANEL, 0);
+    return panel_place(item, next, 0);
 }
 
 static fg_finish describe_finish(const work_item *item, const pixel_strip *strip, int column)
@@ -190,7 +203,9 @@ static fg_finish describe_finish(const work_item *item, const pixel_strip *strip
         .residual_rows = item->residuals + strip->first,
         .result_rows = item->results + strip->first,
         .low = simple->low,
-        .high = simple->high};
+        .high = simple->high,
+        .last_lanes =
+            (int)(fg_min(item->dense->panel, item->filter_count - column) - 1) % FG_LANES + 1};
 }
 
 static void multiply_strip(const work_item *item, const sum_chunk *chunk, const pixel_strip *strip)
@@ -199,7 +214,7 @@ static void multiply_strip(const work_item *item, const sum_chunk *chunk, const 
     fg_run runs[FG_MOST_RUNS];
     fg_finish finish;
     fg_product_call call = {.word = dense->word,
-                            .a = dense->x,
+                            .a = item->x,
                             .rows = item->windows + strip->first,
                             .row_count = strip->count,
                             .step = dense->sum.step[INNERMOST],
@@ -210,7 +225,7 @@ static void multiply_strip(const work_item *item, const sum_chunk *chunk, const 
     int depth = list_runs(&dense->sum, chunk, strip->region, runs, &call.run_count);
     if (!depth && call.add && !call.finish)
         return;
-    for (int column = 0; column < item->filter_count; column += PANEL) {
+    for (int column = 0; column < item->filter_count; column += dense->panel) {
         int64_t filter = item->filter + column;
         call.panel = dense->weights + panel_place(item, filter, chunk->first);
         call.columns = panel_columns(dense, filter);
@@ -219,7 +234,7 @@ static void multiply_strip(const work_item *item, const sum_chunk *chunk, const 
             finish = describe_finish(item, strip, column);
         int64_t ahead = next_place(item, chunk, filter) * FG_WORD_BYTES;
         fg_fetch_ahead(&call, FG_LANES, (uintptr_t)dense->weights + (uintptr_t)ahead,
-                       (int)chunk->depth * PANEL * FG_WORD_BYTES, depth);
+                       (int)chunk->depth * dense->panel * FG_WORD_BYTES, depth);
         FG_NAME(fg_multiply)(&call);
     }
 }
@@ -264,7 +279,7 @@ static void run_program(const work_item *item)
 static void choose_filters(work_item *item, int64_t filter)
 {
     item->filter = filter;
-    item->filter_count = fg_min(FG_BLOCK_FILTERS, item->end_filter - filter);
+    item->filter_count = fg_min(item->dense->block_filters, item->end_filter - filter);
     item->sums = item->own_sums;
     item->pitch = fg_round_up(item->filter_count, FG_LANES);
 }
@@ -276,29 +291,98 @@ static float *partial_sums(const work_item *item, int64_t split)
     return dense->partial_sums + pixel * dense->padded_filters + item->filter;
 }
 
+static void convolve(work_item *item)
+{
+    const fg_dense *dense = item->dense;
+    bool whole = dense->splits == 1;
+    for (int64_t filter = item->first_filter; filter < item->end_filter;
+         filter += dense->block_filters) {
+        choose_filters(item, filter);
+        item->finishes =
+            whole && dense->epilogue.in_registers && fg_can_finish(FG_LANES, item->filter_count);
+        if (item->finishes)
+            fg_epilogue_affine(&dense->epilogue, item->group * dense->filters + filter,
+                               item->filter_count, item->scale, item->shift);
+        if (!whole) {
+            item->sums = partial_sums(item, item->split);
+            item->pitch = dense->padded_filters;
+        }
+        if (!item->finishes || fg_product(dense->sum.chunks, FG_SUM_RANK) > 1)
+            fill_steps(item->sum_rows, item->pixel_count, 0, item->pitch);
+        multiply_block(item);
+        if (whole && !item->finishes)
+            run_program(item);
+    }
+}
+
 void FG_NAME(fg_dense_convolve)(const void *argument, size_t index, size_t worker)
 {
     (void)worker;
-    const fg_dense *dense = argument;
     work_item item;
-    start_item(&item, dense, index);
-    bool whole = dense->splits == 1;
-    for (int64_t filter = item.first_filter; filter < item.end_filter; filter += FG_BLOCK_FILTERS) {
-        choose_filters(&item, filter);
-        item.finishes = whole && dense->epilogue.in_registers && item.filter_count % FG_LANES == 0;
-        if (item.finishes)
-            fg_epilogue_affine(&dense->epilogue, item.group * dense->filters + filter,
-                               item.filter_count, item.scale, item.shift);
-        if (!whole) {
-            item.sums = partial_sums(&item, item.split);
-            item.pitch = dense->padded_filters;
+    start_item(&item, argument, index);
+    convolve(&item);
+}
+
+/* In each plane of a region, a band's pixels are a range. */
+static void convolve_region(work_item *item, const fg_region *region, fg_band band)
+{
+    enum { PLANE = 1, ROW, COLUMN };
+    const int64_t *size = region->size;
+    int64_t top = fg_max(band.top - region->origin[ROW], 0);
+    int64_t bottom = fg_min(band.bottom - region->origin[ROW], size[ROW]);
+    for (int64_t plane = 0; plane < size[PLANE]; plane++) {
+        int64_t row = (band.image * size[PLANE] + plane) * size[ROW] + top;
+        int64_t first = region->first + row * size[COLUMN];
+        for (int64_t left = (bottom - top) * size[COLUMN]; left > 0;) {
+            int64_t count = fg_even_part(left, FG_BLOCK_PIXELS, FG_TILE_ROWS);
+            place_pixels(item, first, first + count);
+            convolve(item);
+            first += count;
+            left -= count;
         }
-        if (!item.finishes || fg_product(dense->sum.chunks, FG_SUM_RANK) > 1)
-            fill_steps(item.sum_rows, item.pixel_count, 0, item.pitch);
-        multiply_block(&item);
-        if (whole && !item.finishes)
-            run_program(&item);
     }
+}
+
+static void convolve_band(const fg_dense *dense, const char *x, int64_t window_origin, fg_band band)
+{
+    work_item item;
+    item.dense = dense;
+    item.x = x;
+    item.window_origin = window_origin;
+    item.split = item.first_filter = 0;
+    item.end_filter = dense->filters;
+    for (item.group = 0; item.group < dense->groups; item.group++)
+        for (int64_t region = 0; region < dense->region_count; region++)
+            convolve_region(&item, &dense->regions[region], band);
+}
+
+void FG_NAME(fg_dense_band)(const void *parameters, fg_band band, size_t worker)
+{
+    (void)worker;
+    const fg_dense *dense = parameters;
+    convolve_band(dense, dense->x, dense->window_origin, band);
+}
+
+void FG_NAME(fg_dense_convolve_bands)(const void *argument, size_t item, size_t worker)
+{
+    enum { GROUP, IMAGE, PLANE, ROW, COLUMN };
+    const fg_dense *dense = argument;
+    const int64_t *size = dense->staging.size;
+    int64_t bands = fg_divide_up(dense->height, dense->band_rows);
+    fg_band band = {(int64_t)item / bands, (int64_t)item % bands * dense->band_rows};
+    band.bottom = fg_min(band.top + dense->band_rows, dense->height);
+    fg_band input = fg_band_under(dense->rows, band, size[ROW]);
+    char *room = dense->staging.to + (int64_t)worker * dense->room_bytes;
+    int64_t row_bytes = dense->pixel_steps[ROW - IMAGE] / dense->rows.stride;
+    int64_t at[] = {0, band.image, 0, 0, 0};
+    for (; at[GROUP] < size[GROUP]; at[GROUP]++)
+        for (at[PLANE] = 0; at[PLANE] < size[PLANE]; at[PLANE]++) {
+            char *to = room + at[GROUP] * dense->group_step +
+                       at[PLANE] * (dense->group_step / size[PLANE]);
+            for (at[ROW] = input.top; at[ROW] < input.bottom; at[ROW]++, to += row_bytes)
+                FG_NAME(fg_stage_line)(&dense->staging, at, size[COLUMN], to);
+        }
+    convolve_band(dense, room, dense->window_origin - input.top * row_bytes, band);
 }
 
 /* Only float sums are split. */
@@ -308,7 +392,8 @@ void FG_NAME(fg_dense_reduce)(const void *argument, size_t index, size_t worker)
     const fg_dense *dense = argument;
     work_item item;
     start_item(&item, dense, index);
-    for (int64_t filter = item.first_filter; filter < item.end_filter; filter += FG_BLOCK_FILTERS) {
+    for (int64_t filter = item.first_filter; filter < item.end_filter;
+         filter += dense->block_filters) {
         choose_filters(&item, filter);
         for (int64_t pixel = 0; pixel < item.pixel_count; pixel++)
             for (int64_t column = 0; column < item.pitch; column += FG_LANES) {

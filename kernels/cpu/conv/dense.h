@@ -2,6 +2,7 @@
  * where it lies in X, and a column is a filter. These are the parameters of its launches. */
 #pragma once
 
+#include "kernels/cpu/band.h"
 #include "kernels/cpu/conv/epilogue.h"
 #include "kernels/cpu/conv/multiply.h"
 #include "kernels/cpu/conv/regions.h"
@@ -25,6 +26,24 @@ typedef struct fg_dense_sum {
     int64_t chunk_size[FG_SUM_RANK], chunks[FG_SUM_RANK];
 } fg_dense_sum;
 
+/* Copies X to words, as [group][pixel][channel], for an X of another type or a poor order. An item
+ * is up to `item_pixels` pixels along the last axis. */
+typedef struct fg_dense_staging {
+    fg_dtype dtype;
+    fg_word word;
+    const char *from;
+    char *to;
+    int64_t size[1 + FG_PIXEL_RANK], strides[1 + FG_PIXEL_RANK]; /* the group, then the pixel */
+    int64_t channels, channel_stride, item_pixels;
+} fg_dense_staging;
+
+FG_DECLARE_KERNEL(fg_work, fg_dense_stage);
+
+/* Copies `count` pixels along the last axis, from the one at `at`. */
+typedef void fg_dense_stage_line(const fg_dense_staging *staging, const int64_t *at, int64_t count,
+                                 char *to);
+FG_DECLARE_KERNEL(fg_dense_stage_line, fg_stage_line);
+
 /* An item is a block of pixels, a span of filters, a group and a split of the sum. */
 enum { FG_ITEM_SPLIT, FG_ITEM_GROUP, FG_ITEM_OUTER, FG_ITEM_INNER, FG_ITEM_RANK };
 
@@ -38,14 +57,24 @@ typedef struct fg_dense {
     int64_t window_origin, pixel_steps[FG_PIXEL_RANK], group_step;
     fg_dense_sum sum;
     int64_t groups, pixels, filters, padded_filters, splits;
-    int64_t block_pixels, span_filters;
+    int64_t blocks;        /* even shares of the pixels */
+    int64_t block_filters; /* whole panels, of `panel` columns */
+    int64_t span_filters;  /* whole blocks */
+    int panel;
     bool filters_outer; /* which of spans and blocks FG_ITEM_OUTER counts */
     int64_t items[FG_ITEM_RANK];
+    /* For fg_dense_convolve_bands alone. staging.to has `room_bytes` for each worker. */
+    int64_t band_rows, height, room_bytes;
+    fg_row_window rows;
+    fg_dense_staging staging;
     int64_t region_count;
     fg_region regions[];
 } fg_dense;
 
 FG_DECLARE_KERNEL(fg_work, fg_dense_convolve);
+FG_DECLARE_KERNEL(fg_band_work, fg_dense_band);
+/* Items are [image][band]. Each first copies the rows of X that it needs. */
+FG_DECLARE_KERNEL(fg_work, fg_dense_convolve_bands);
 /* Adds the splits' sums in order and runs the epilogue. Its items have one split. */
 FG_DECLARE_KERNEL(fg_work, fg_dense_reduce);
 
@@ -55,21 +84,8 @@ typedef struct fg_dense_packing {
     fg_word word;
     const char *from;
     float *to;
-    int64_t group_stride, channels, filters, padded_filters;
+    int64_t group_stride, channels, filters, padded_filters, panel;
     fg_dense_sum sum;
 } fg_dense_packing;
 
 FG_DECLARE_KERNEL(fg_work, fg_dense_pack);
-
-/* Copies X to words, as [group][pixel][channel], for an X of another type or a poor order. An item
- * is up to `item_pixels` pixels along the last axis. */
-typedef struct fg_dense_staging {
-    fg_dtype dtype;
-    fg_word word;
-    const char *from;
-    char *to;
-    int64_t size[1 + FG_PIXEL_RANK], strides[1 + FG_PIXEL_RANK]; /* the group, then the pixel */
-    int64_t channels, channel_stride, item_pixels;
-} fg_dense_staging;
-
-FG_DECLARE_KERNEL(fg_work, fg_dense_stage);

@@ -3,7 +3,7 @@
 #include "kernels/cpu/conv/words.h"
 #include "kernels/cpu/simd.h"
 
-enum { PANEL = FG_PANEL_WIDTH(FG_LANES) };
+enum { LAST = FG_PIXEL_RANK }; /* among the axes of staging */
 
 /* Copies one part of every word of a panel: the channels that leave `part` when divided. */
 static void pack_part(const fg_dense_packing *packing, int part, const char *from, int64_t filters,
@@ -47,9 +47,9 @@ void FG_NAME(fg_dense_pack)(const void *argument, size_t item, size_t worker)
 {
     (void)worker;
     const fg_dense_packing *packing = argument;
-    int64_t panels = fg_divide_up(packing->filters, PANEL);
-    int64_t group = (int64_t)item / panels, filter = (int64_t)item % panels * PANEL;
-    int64_t filters = fg_min(PANEL, packing->filters - filter);
+    int64_t panels = fg_divide_up(packing->filters, packing->panel);
+    int64_t group = (int64_t)item / panels, filter = (int64_t)item % panels * packing->panel;
+    int64_t filters = fg_min(packing->panel, packing->filters - filter);
     int64_t columns = fg_round_up(filters, FG_LANES);
     int64_t source = group * packing->group_stride + filter * packing->operand.strides[FG_AXIS_N];
     const char *from = packing->from + source * (int64_t)fg_dtype_size(packing->operand.dtype);
@@ -59,31 +59,41 @@ void FG_NAME(fg_dense_pack)(const void *argument, size_t item, size_t worker)
         memset(to, 0, (size_t)(columns * packing->sum.depth) * FG_WORD_BYTES);
     for (int part = 0; part < parts && part < packing->channels; part++)
         pack_part(packing, part, from, filters, columns, (char *)to);
+    for (int64_t i = 0; packing->word == FG_WORD_I8_QUAD && i < columns * packing->sum.depth;
+         i += FG_LANES)
+        fg_store(to + i, (fg_floats)((fg_bits)fg_load(to + i) ^ 0x80808080u));
 }
 
-void FG_NAME(fg_dense_stage)(const void *argument, size_t item, size_t worker)
+void FG_NAME(fg_stage_line)(const fg_dense_staging *staging, const int64_t *at, int64_t count,
+                            char *to)
 {
-    (void)worker;
-    enum { LAST = FG_PIXEL_RANK };
-    const fg_dense_staging *staging = argument;
-    int64_t pieces = fg_divide_up(staging->size[LAST], staging->item_pixels);
-    int64_t row = (int64_t)item / pieces, at[LAST + 1];
-    fg_unflatten(row, staging->size, LAST, at);
-    at[LAST] = (int64_t)item % pieces * staging->item_pixels;
     int parts = fg_word_parts(staging->word);
     fg_word_copy copy = {.dtype = staging->dtype,
                          .word = staging->word,
-                         .lines = fg_min(staging->item_pixels, staging->size[LAST] - at[LAST]),
+                         .lines = count,
                          .count = staging->channels,
                          .line_stride = staging->strides[LAST],
                          .stride = staging->channel_stride,
                          .pitch = fg_round_up(staging->channels, parts),
                          .spacing = 1};
-    int64_t pixel_bytes = copy.pitch / parts * FG_WORD_BYTES;
-    char *to = staging->to + (row * staging->size[LAST] + at[LAST]) * pixel_bytes;
     if (copy.pitch > copy.count)
-        memset(to, 0, (size_t)(copy.lines * pixel_bytes));
+        memset(to, 0, (size_t)(count * copy.pitch / parts * FG_WORD_BYTES));
     int64_t source = fg_offset(staging->strides, at, LAST + 1);
     FG_NAME(fg_copy_words)
     (&copy, staging->from + source * (int64_t)fg_dtype_size(staging->dtype), to);
+}
+
+void FG_NAME(fg_dense_stage)(const void *argument, size_t item, size_t worker)
+{
+    (void)worker;
+    const fg_dense_staging *staging = argument;
+    int64_t pieces = fg_divide_up(staging->size[LAST], staging->item_pixels);
+    int64_t row = (int64_t)item / pieces, at[LAST + 1];
+    fg_unflatten(row, staging->size, LAST, at);
+    at[LAST] = (int64_t)item % pieces * staging->item_pixels;
+    int64_t pixel_bytes =
+        fg_divide_up(staging->channels, fg_word_parts(staging->word)) * FG_WORD_BYTES;
+    FG_NAME(fg_stage_line)
+    (staging, at, fg_min(staging->item_pixels, staging->size[LAST] - at[LAST]),
+     staging->to + (row * staging->size[LAST] + at[LAST]) * pixel_bytes);
 }

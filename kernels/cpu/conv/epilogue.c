@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/integer.h"
+#include "kernels/cpu/conv/multiply.h"
 
 static bool is_vectors(const fg_problem *problem, int slot)
 {
@@ -35,7 +35,7 @@ double fg_epilogue_cost(const fg_task *task, int64_t rows)
     int lanes = fg_isa_lanes(fg_isa_of(target));
     double count = (double)fg_problem_count(problem);
     fg_simple_epilogue simple;
-    if (match(problem, &simple) && problem->conv.filters % lanes == 0)
+    if (match(problem, &simple) && fg_can_finish(lanes, problem->conv.filters))
         return IN_REGISTERS * count / target->vector_rate;
     double pixels = count / (double)fg_min(problem->conv.filters, 64);
     double cost = fg_cpu_program_cost(target, &problem->after, count) +
@@ -61,6 +61,9 @@ static void read_channels(const fg_cpu_program *program, int slot, float absent,
 void fg_epilogue_affine(const fg_cpu_epilogue *epilogue, int64_t first, int64_t count, float *scale,
                         float *shift)
 {
+    int64_t last = (count - 1) / FG_LINE_FLOATS * FG_LINE_FLOATS;
+    memset(scale + last, 0, FG_LINE_BYTES);
+    memset(shift + last, 0, FG_LINE_BYTES);
     read_channels(&epilogue->program, epilogue->simple.scale, 1, first, count, scale);
     read_channels(&epilogue->program, epilogue->simple.shift, -0.0f, first, count, shift);
 }

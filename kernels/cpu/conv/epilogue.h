@@ -16,6 +16,7 @@ void fg_epilogue_bind(const fg_task *task, fg_recipe *recipe, fg_launch *launch,
 /* Microseconds that the epilogue adds, if a program is given `rows` pixels at a time. */
 double fg_epilogue_cost(const fg_task *task, int64_t rows);
 
-/* The simple epilogue's scale and shift for `count` channels from `first` on. */
+/* The simple epilogue's scale and shift for `count` channels from `first` on, and zeros after
+ * them up to a multiple of 16. */
 void fg_epilogue_affine(const fg_cpu_epilogue *epilogue, int64_t first, int64_t count, float *scale,
                         float *shift);

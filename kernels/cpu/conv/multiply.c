@@ -1,7 +1,6 @@
 #include "kernels/cpu/conv/multiply.h"
 
-#include "kernels/cpu/conv/unroll.h"
-#include "kernels/cpu/simd.h"
+#include "kernels/cpu/elements.h"
 
 enum { MOST_VECTORS = FG_PANEL_WIDTH(FG_LANES) / FG_LANES, UNROLLED = FG_UNROLLED_LINES(FG_LANES) };
 
@@ -33,8 +32,10 @@ FG_INLINE fg_floats multiply_add(fg_word word, fg_floats a, fg_floats b, fg_floa
     fg_floats products;
     if (word == FG_WORD_F32)
         __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    else if (word == FG_WORD_BYTE_QUAD)
+    else if (word == FG_WORD_U8_QUAD)
         __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    else if (word == FG_WORD_I8_QUAD)
+        __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(a));
     else if (word == FG_WORD_BF16_PAIR)
         __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     else
@@ -107,7 +108,9 @@ FG_INLINE void accumulate(const fg_product_call *call, fg_word word, int rows, i
 FG_INLINE void finish_tile(const fg_finish *finish, int rows, int vectors, int64_t first,
                            register_tile tile)
 {
+    int lanes[MOST_VECTORS];
     FG_EACH (vector, vectors) {
+        lanes[vector] = vector == vectors - 1 ? finish->last_lanes : FG_LANES;
         fg_floats scale = fg_load(finish->scale + vector * FG_LANES);
         fg_floats shift = fg_load(finish->shift + vector * FG_LANES);
         FG_EACH (row, rows)
@@ -117,7 +120,7 @@ FG_INLINE void finish_tile(const fg_finish *finish, int rows, int vectors, int64
         FG_EACH (row, rows) {
             const float *residual = finish->residual + finish->residual_rows[first + row];
             FG_EACH (vector, vectors)
-                tile[row][vector] += fg_load(residual + vector * FG_LANES);
+                tile[row][vector] += fg_finish_load(residual + vector * FG_LANES, lanes[vector]);
         }
     }
     fg_floats low = fg_splat(finish->low), high = fg_splat(finish->high);
@@ -126,7 +129,8 @@ FG_INLINE void finish_tile(const fg_finish *finish, int rows, int vectors, int64
     FG_EACH (row, rows) {
         float *to = result + result_rows[row];
         FG_EACH (vector, vectors)
-            fg_store(to + vector * FG_LANES, fg_clamp(tile[row][vector], low, high));
+            fg_finish_store(to + vector * FG_LANES, fg_clamp(tile[row][vector], low, high),
+                            lanes[vector]);
     }
 }
 
@@ -182,7 +186,9 @@ typedef uintptr_t tile_loop(const fg_product_call *call, int64_t first, int64_t 
 #if FG_LANES == 16
 #define SHAPES(DO, word) \
     HEIGHTS(DO, word, 1) HEIGHTS(DO, word, 2) HEIGHTS(DO, word, 3) HEIGHTS(DO, word, 4)
-#define TILES(DO) SHAPES(DO, F32) SHAPES(DO, I16_PAIR) SHAPES(DO, BF16_PAIR) SHAPES(DO, BYTE_QUAD)
+#define TILES(DO)   \
+    SHAPES(DO, F32) \
+    SHAPES(DO, I16_PAIR) SHAPES(DO, BF16_PAIR) SHAPES(DO, U8_QUAD) SHAPES(DO, I8_QUAD)
 #else
 #define SHAPES(DO, word) HEIGHTS(DO, word, 1) HEIGHTS(DO, word, 2)
 #define TILES(DO) SHAPES(DO, F32) SHAPES(DO, I16_PAIR)
@@ -190,6 +196,28 @@ typedef uintptr_t tile_loop(const fg_product_call *call, int64_t first, int64_t 
 
 TILES(DEFINE)
 static tile_loop *const tile_loops[][MOST_VECTORS][FG_TILE_ROWS] = {TILES(LIST)};
+
+#if FG_LANES == 16
+/* Takes from a row's sums what the 128 in each byte of B has added to them. */
+static void remove_offset(const fg_product_call *call, int64_t row)
+{
+    const fg_floats offsets = (fg_floats)(0x80808080u + (fg_bits){0});
+    int64_t unit = call->step == FG_WORD_BYTES ? FG_LANES : 1;
+    fg_floats excess = {0};
+    for (const fg_run *run = call->runs; run < call->runs + call->run_count; run++) {
+        const char *a = call->a + (call->rows[row] + run->offset);
+        for (int64_t i = 0; i < run->length; i += unit) {
+            fg_floats words =
+                fg_load_part(FG_I32, a + i * call->step, fg_min(unit, run->length - i));
+            excess = multiply_add(FG_WORD_I8_QUAD, words, offsets, excess);
+        }
+    }
+    uint32_t total = (uint32_t)_mm512_reduce_add_epi32((__m512i)excess);
+    float *sums = call->sums + call->sum_rows[row];
+    for (int column = 0; column < call->columns; column += FG_LANES)
+        fg_store(sums + column, (fg_floats)((fg_bits)fg_load(sums + column) - total));
+}
+#endif
 
 /* Rows are shared evenly among the tiles, so that the last is not left with too few. */
 void FG_NAME(fg_multiply)(const fg_product_call *call)
@@ -205,4 +233,8 @@ void FG_NAME(fg_multiply)(const fg_product_call *call)
             tiles -= count;
         }
     }
+#if FG_LANES == 16
+    for (int64_t row = 0; call->word == FG_WORD_I8_QUAD && row < call->row_count; row++)
+        remove_offset(call, row);
+#endif
 }

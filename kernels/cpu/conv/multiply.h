@@ -6,7 +6,7 @@
  * A is not packed. It is read in place, four bytes at a time and at any alignment, and no word but
  * those named above is touched. Padding is therefore the caller's: it leaves those taps out.
  *
- * B is packed in panels of fg_panel_width columns, the last of them cut to whole vectors and filled
+ * B is packed in panels of up to fg_panel_width columns. They are whole vectors, the last filled
  * with zeros. A panel is stored line after line and starts on a vector boundary.
  *
  * The kernel takes any number of rows, FG_TILE_ROWS at a time in registers. One call's products are
@@ -22,7 +22,8 @@ typedef enum fg_word {
     FG_WORD_F32,
     FG_WORD_I16_PAIR,  /* summed in i32 */
     FG_WORD_BF16_PAIR, /* summed in f32; needs AVX-512 with BF16 */
-    FG_WORD_BYTE_QUAD  /* u8 in A and i8 in B, summed in i32; needs AVX-512 with VNNI */
+    FG_WORD_U8_QUAD,   /* u8 in A and i8 in B, summed in i32; needs AVX-512 with VNNI */
+    FG_WORD_I8_QUAD /* the same for i8 in A. VNNI wants one side unsigned, so B holds i8 + 128. */
 } fg_word;
 
 enum { FG_WORD_BYTES = 4, FG_TILE_ROWS = 6, FG_WIDEST_PANEL = 64 };
@@ -31,7 +32,7 @@ enum { FG_LINE_BYTES = 64, FG_LINE_FLOATS = FG_LINE_BYTES / FG_WORD_BYTES }; /* 
 
 static inline int fg_word_parts(fg_word word)
 {
-    return word == FG_WORD_F32 ? 1 : word == FG_WORD_BYTE_QUAD ? 4 : 2;
+    return word == FG_WORD_F32 ? 1 : word >= FG_WORD_U8_QUAD ? 4 : 2;
 }
 
 /* As many vectors as leave the tile, a line of B and a word of A in the register file. */
@@ -44,14 +45,21 @@ typedef struct fg_run {
 } fg_run;
 
 /* result = clamp(sum * scale + shift + residual, low, high), on f32 sums. Each pointer is to the
- * panel's first column, and every column of the panel is read and written. */
+ * panel's first column. `scale` and `shift` are read for every column of the panel. */
 typedef struct fg_finish {
     const float *scale, *shift;
     const float *residual; /* or NULL */
     float *result;
     const int64_t *residual_rows, *result_rows; /* in elements */
     float low, high;
+    int last_lanes; /* of the panel's last vector, that have results */
 } fg_finish;
+
+/* Only AVX-512 stores part of a vector quickly enough. */
+static inline bool fg_can_finish(int lanes, int64_t columns)
+{
+    return lanes == 16 || columns % lanes == 0;
+}
 
 typedef struct fg_product_call {
     fg_word word;
@@ -80,7 +88,6 @@ typedef struct fg_product_call {
 static inline void fg_fetch_ahead(fg_product_call *call, int lanes, uintptr_t from, int bytes,
                                   int depth)
 {
-
     int turns =
         (int)fg_divide_up(call->row_count, FG_TILE_ROWS) * (depth / FG_UNROLLED_LINES(lanes));
     call->ahead = from;

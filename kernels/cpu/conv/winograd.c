@@ -1,78 +1,102 @@
 #include "kernels/cpu/conv/winograd.h"
 
+#include "kernels/cpu/cost.h"
 #include "kernels/cpu/simd.h"
+#include "kernels/cpu/tiling.h"
 
 enum { PANEL = FG_PANEL_WIDTH(FG_LANES) };
 
-/* In floats from the start of the weights. */
-static int64_t panel_place(const fg_cpu_winograd_shape *shape, int64_t group, int point,
-                           int64_t filter)
-{
-    return ((group * shape->tiling.points + point) * shape->padded_filters + filter) * shape->depth;
-}
-
 /* The point at infinity reaches only a tile's last row or column, which a tile that overhangs the
- * image does not have. So there are four kinds of point, each needed by its own list of tiles. */
+ * image does not have, and only full pieces have weights there. So there are four kinds of point.
+ */
 enum { LAST_COLUMN = 1, LAST_ROW = 2, POINT_KINDS = 4 };
 
-typedef struct tile_list {
-    int64_t count, input_rows[FG_WINOGRAD_BLOCK_TILES], product_rows[FG_WINOGRAD_BLOCK_TILES];
-} tile_list;
+typedef struct point_work {
+    /* The inputs that have weights: `depth` in all, in stretches that are `pitch` apart. */
+    int64_t depth, stretch, pitch, chunk;
+    int64_t tiles, input_rows[FG_WINOGRAD_BLOCK_TILES], product_rows[FG_WINOGRAD_BLOCK_TILES];
+} point_work;
 
-static int point_kind(int m, int row, int column)
+static int point_kind(const fg_cpu_winograd_shape *shape, int row, int column)
 {
-    return (row == m + 1 ? LAST_ROW : 0) | (column == m + 1 ? LAST_COLUMN : 0);
+    return (row == shape->side - 1 ? LAST_ROW : 0) | (column == shape->side - 1 ? LAST_COLUMN : 0);
 }
 
-static void list_tiles(const fg_cpu_winograd_shape *shape, const fg_winograd_part *part, int kind,
-                       tile_list *list)
+static void describe_work(const fg_cpu_winograd_shape *shape, const fg_winograd_part *part,
+                          int kind, point_work *work)
 {
+    work->pitch = shape->pieces[FG_WIDTH] * shape->piece_depth;
+    work->stretch =
+        kind & LAST_COLUMN ? shape->full_pieces[FG_WIDTH] * shape->piece_depth : work->pitch;
+    work->depth = work->stretch * (kind & LAST_ROW ? shape->full_pieces : shape->pieces)[FG_HEIGHT];
+    if (work->stretch == work->pitch)
+        work->stretch = work->pitch = work->depth;
+    work->chunk = work->depth ? fg_even_part(work->depth, FG_WINOGRAD_CHUNK_DEPTH, 1) : 0;
+
     const int64_t *output = shape->conv.window.output;
-    int64_t tiles[] = {shape->tiling.down, shape->tiling.across}, at[2], count = 0;
+    int64_t tiles[] = {shape->down, shape->across}, at[2], count = 0;
     int64_t down = kind & LAST_ROW ? output[FG_HEIGHT] / shape->m : tiles[0];
     int64_t across = kind & LAST_COLUMN ? output[FG_WIDTH] / shape->m : tiles[1];
     fg_unflatten(part->first_tile, tiles, 2, at);
     for (int64_t tile = 0; tile < part->tiles; tile++, fg_advance(at, tiles, 2)) {
-        list->input_rows[count] = tile * part->inputs.tile_pitch * FG_WORD_BYTES;
-        list->product_rows[count] = tile * part->products.tile_pitch;
+        work->input_rows[count] = tile * part->inputs.tile_pitch * FG_WORD_BYTES;
+        work->product_rows[count] = tile * part->products.tile_pitch;
         count += at[0] < down && at[1] < across;
     }
-    list->count = count;
+    work->tiles = count;
 }
 
-static void multiply_point(const fg_cpu_winograd *winograd, const fg_winograd_part *part, int point,
-                           const tile_list *list)
+/* The inputs that meet `count` lines of weights from `line` on. Gives the number of runs. */
+static int list_runs(const point_work *work, int64_t line, int64_t count, fg_run *runs)
+{
+    if (work->stretch == work->depth) {
+        runs[0] = (fg_run){line * FG_WORD_BYTES, 0, (int32_t)count};
+        return count > 0;
+    }
+    int listed = 0;
+    for (int64_t done = 0; done < count; done += runs[listed++].length) {
+        int64_t stretch = (line + done) / work->stretch, inside = (line + done) % work->stretch;
+        runs[listed] = (fg_run){(stretch * work->pitch + inside) * FG_WORD_BYTES, (int32_t)done,
+                                (int32_t)fg_min(count - done, work->stretch - inside)};
+    }
+    return listed;
+}
+
+static void multiply_point(const fg_cpu_winograd *winograd, const fg_winograd_part *part, int row,
+                           int column, const point_work *work)
 {
     const fg_cpu_winograd_shape *shape = &winograd->shape;
-    fg_run run = {0};
+    int point = row * shape->side + column;
+    fg_run runs[FG_WINOGRAD_CHUNK_DEPTH];
     fg_product_call call = {
         .word = FG_WORD_F32,
         .a = (const char *)(part->inputs.data + point * part->inputs.point_pitch),
-        .rows = list->input_rows,
-        .row_count = list->count,
+        .rows = work->input_rows,
+        .row_count = work->tiles,
         .step = FG_WORD_BYTES,
-        .runs = &run,
-        .run_count = 1,
-        .sum_rows = list->product_rows};
-    int64_t chunk = fg_divide_up(shape->depth, fg_divide_up(shape->depth, FG_WINOGRAD_CHUNK_DEPTH));
-    for (int64_t column = 0; column < part->filters; column += PANEL) {
-        int64_t filter = part->first_filter + column;
-        int64_t place = panel_place(shape, part->group, point, filter);
-        call.columns = (int)fg_min(PANEL, shape->padded_filters - filter);
-        call.sums = part->products.data + point * part->products.point_pitch + column;
-        for (int64_t line = 0; line < shape->depth; line += chunk) {
-            run.offset = line * FG_WORD_BYTES;
-            run.length = (int32_t)fg_min(chunk, shape->depth - line);
+        .runs = runs,
+        .sum_rows = work->product_rows};
+    int64_t lines = part->group * fg_weight_lines(shape) + fg_lines_before(shape, row, column);
+    int64_t place = lines * shape->padded_filters + part->first_filter * work->depth;
+    int64_t next_point = place + shape->padded_filters * work->depth;
+    for (int64_t filter = 0; filter < part->filters; filter += PANEL) {
+        call.columns = (int)fg_min(PANEL, shape->padded_filters - part->first_filter - filter);
+        call.sums = part->products.data + point * part->products.point_pitch + filter;
+        int64_t line = 0;
+        do {
+            int count = (int)fg_min(work->chunk, work->depth - line);
+            call.run_count = list_runs(work, line, count, runs);
             call.panel = winograd->weights + place;
             call.add = line > 0;
-            place += run.length * call.columns;
-            if (line + chunk >= shape->depth && column + PANEL >= part->filters)
-                place = panel_place(shape, part->group, point + 1, part->first_filter);
+            line += count;
+            place += count * call.columns;
+            int64_t next =
+                line < work->depth || filter + PANEL < part->filters ? place : next_point;
             fg_fetch_ahead(&call, FG_LANES,
-                           (uintptr_t)winograd->weights + (uintptr_t)place * FG_WORD_BYTES,
-                           (int)chunk * PANEL * FG_WORD_BYTES, run.length);
+                           (uintptr_t)winograd->weights + (uintptr_t)next * FG_WORD_BYTES,
+                           (int)work->chunk * PANEL * FG_WORD_BYTES, count);
             FG_NAME(fg_multiply)(&call);
-        }
+        } while (line < work->depth);
     }
 }
 
@@ -87,33 +111,54 @@ static fg_winograd_part choose_part(const fg_cpu_winograd *winograd, int64_t ite
     const fg_cpu_winograd_shape *shape = &winograd->shape;
     int64_t items[] = {shape->conv.groups, span_count(winograd), winograd->blocks}, at[3];
     fg_unflatten(item, items, 3, at);
-    int64_t share = winograd->tiles / winograd->blocks, longer = winograd->tiles % winograd->blocks;
+    int64_t first = fg_part_start(winograd->tiles, winograd->blocks, at[2]);
     fg_winograd_part part = {.group = at[0],
-                             .first_tile =
-                                 winograd->first_tile + at[2] * share + fg_min(at[2], longer),
-                             .tiles = share + (at[2] < longer),
+                             .first_tile = winograd->first_tile + first,
+                             .tiles = fg_part_start(winograd->tiles, winograd->blocks, at[2] + 1) -
+                                      first,
                              .first_filter = at[1] * winograd->span_filters,
                              .inputs = winograd->inputs,
                              .products = winograd->products};
     part.filters = fg_min(winograd->span_filters, shape->conv.filters - part.first_filter);
-    part.inputs.data += set * shape->tiling.points * part.inputs.point_pitch;
-    part.products.data += set * shape->tiling.points * part.products.point_pitch;
+    part.inputs.data += set * shape->points * part.inputs.point_pitch;
+    part.products.data += set * shape->points * part.products.point_pitch;
     return part;
+}
+
+static void run_stages(const fg_cpu_winograd *winograd, const fg_winograd_part *part)
+{
+    const fg_cpu_winograd_shape *shape = &winograd->shape;
+    FG_NAME(fg_winograd_transform_inputs)(winograd, part);
+    point_work works[POINT_KINDS];
+    for (int kind = 0; kind < POINT_KINDS; kind++)
+        describe_work(shape, part, kind, &works[kind]);
+    for (int row = 0; row < shape->side; row++)
+        for (int column = 0; column < shape->side; column++)
+            multiply_point(winograd, part, row, column, &works[point_kind(shape, row, column)]);
+    FG_NAME(fg_winograd_transform_products)(winograd, part);
 }
 
 void FG_NAME(fg_winograd_fused)(const void *argument, size_t item, size_t worker)
 {
-    const fg_cpu_winograd *winograd = argument;
-    fg_winograd_part part = choose_part(winograd, (int64_t)item, (int64_t)worker);
-    FG_NAME(fg_winograd_transform_inputs)(winograd, &part);
-    tile_list lists[POINT_KINDS];
-    for (int kind = 0; kind < POINT_KINDS; kind++)
-        list_tiles(&winograd->shape, &part, kind, &lists[kind]);
-    int m = winograd->shape.m, point = 0;
-    for (int row = 0; row < m + 2; row++)
-        for (int column = 0; column < m + 2; column++)
-            multiply_point(winograd, &part, point++, &lists[point_kind(m, row, column)]);
-    FG_NAME(fg_winograd_transform_products)(winograd, &part);
+    fg_winograd_part part = choose_part(argument, (int64_t)item, (int64_t)worker);
+    run_stages(argument, &part);
+}
+
+void FG_NAME(fg_winograd_band)(const void *parameters, fg_band band, size_t worker)
+{
+    const fg_cpu_winograd *winograd = parameters;
+    const fg_cpu_winograd_shape *shape = &winograd->shape;
+    int64_t image = band.image * shape->tiles;
+    int64_t end = image + fg_divide_up(band.bottom, shape->m) * shape->across;
+    for (int64_t group = 0; group < shape->conv.groups; group++) {
+        fg_winograd_part part = choose_part(winograd, group * winograd->blocks, (int64_t)worker);
+        int64_t room = part.tiles; /* the first block is the largest */
+        part.first_tile = image + band.top / shape->m * shape->across;
+        for (; part.first_tile < end; part.first_tile += part.tiles) {
+            part.tiles = fg_even_part(end - part.first_tile, room, 1);
+            run_stages(winograd, &part);
+        }
+    }
 }
 
 /* In a pass, the matrices hold all of the launch's tiles and filters. */
@@ -140,13 +185,13 @@ void FG_NAME(fg_winograd_product_pass)(const void *argument, size_t item, size_t
     const fg_cpu_winograd *winograd = argument;
     const fg_cpu_winograd_shape *shape = &winograd->shape;
     int64_t parts = span_count(winograd) * winograd->blocks;
-    int64_t items[] = {shape->conv.groups, shape->tiling.points, parts}, at[3];
-    fg_unflatten((int64_t)item, items, 3, at);
-    fg_winograd_part part = part_of_pass(winograd, at[0] * parts + at[2]);
-    int point = (int)at[1], side = shape->m + 2;
-    tile_list list;
-    list_tiles(shape, &part, point_kind(shape->m, point / side, point % side), &list);
-    multiply_point(winograd, &part, point, &list);
+    int64_t items[] = {shape->conv.groups, shape->side, shape->side, parts}, at[4];
+    fg_unflatten((int64_t)item, items, 4, at);
+    fg_winograd_part part = part_of_pass(winograd, at[0] * parts + at[3]);
+    int row = (int)at[1], column = (int)at[2];
+    point_work work;
+    describe_work(shape, &part, point_kind(shape, row, column), &work);
+    multiply_point(winograd, &part, row, column, &work);
 }
 
 void FG_NAME(fg_winograd_output_pass)(const void *argument, size_t item, size_t worker)

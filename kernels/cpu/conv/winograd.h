@@ -5,26 +5,75 @@
  *   products[point][tile][filter] = inputs[point] times weights[point], by the micro-kernel
  *   result                        = the epilogue of the transformed products
  *
- * `depth` counts channels, padded with zeros to whole vectors, for each 3x3 piece of the filter.
- * Tiles are numbered in row-major order over the batch. */
+ * The filter is cut into square pieces, whose taps lie one stride apart: each is then a convolution
+ * of stride 1 over one phase of X. F(m, taps) uses the points and the input matrix of the F(_, 3)
+ * that has as many points. `depth` counts the channels of every piece. Tiles are numbered in
+ * row-major order over the batch. */
 #pragma once
 
+#include "kernels/cpu/band.h"
 #include "kernels/cpu/conv/epilogue.h"
 #include "kernels/cpu/conv/multiply.h"
 #include "kernels/winograd.h"
 
 enum { FG_HEIGHT = 1, FG_WIDTH = 2 };  /* among a window's axes */
 enum { FG_WINOGRAD_BLOCK_TILES = 96 }; /* the most that are multiplied at once */
+enum { FG_WINOGRAD_MOST_TAPS = 5 };    /* along a piece's side */
 
 /* The output transform magnifies the sums' rounding errors, so sums are made in short pieces. */
 enum { FG_WINOGRAD_CHUNK_DEPTH = 128 };
 
+/* Up to this depth, the pieces of an f32 image of few channels share vectors. */
+enum { FG_WINOGRAD_SHARED_DEPTH = 64 };
+
 typedef struct fg_cpu_winograd_shape {
-    int m;
     fg_conv conv;
-    fg_winograd_tiling tiling;
-    int64_t padded_channels, depth, padded_filters;
+    int m, taps, side, points;   /* side = m + taps - 1, and points = side^2 */
+    int64_t down, across, tiles; /* of one image */
+    /* By the window's axis. The full pieces come first; the others' last tap is zero. */
+    int64_t pieces[FG_SPATIAL], full_pieces[FG_SPATIAL];
+    int64_t
+        piece_depth; /* the channels, padded with zeros to whole vectors unless they are shared */
+    int64_t depth, padded_filters;
 } fg_cpu_winograd_shape;
+
+/* The first of a piece's taps along an axis. */
+static inline int64_t fg_piece_origin(const fg_cpu_winograd_shape *shape, int axis, int64_t piece)
+{
+    int64_t stride = shape->conv.window.stride[axis];
+    return piece % stride + piece / stride * stride * shape->taps;
+}
+
+/* How many of its taps the filter has. */
+static inline int fg_piece_taps(const fg_cpu_winograd_shape *shape, int axis, int64_t piece)
+{
+    const fg_window *window = &shape->conv.window;
+    int64_t left = window->kernel[axis] - fg_piece_origin(shape, axis, piece);
+    return (int)fg_min(shape->taps, fg_divide_up(left, window->stride[axis]));
+}
+
+/* The pieces along an axis that have weights at a point. Infinity, the last, sees only last taps.
+ */
+static inline int64_t fg_point_pieces(const fg_cpu_winograd_shape *shape, int axis, int point)
+{
+    return point == shape->side - 1 ? shape->full_pieces[axis] : shape->pieces[axis];
+}
+
+/* The lines of weights before those of a point. */
+static inline int64_t fg_lines_before(const fg_cpu_winograd_shape *shape, int row, int column)
+{
+    int64_t across = shape->pieces[FG_WIDTH];
+    int64_t in_row = (shape->side - 1) * across + shape->full_pieces[FG_WIDTH];
+    return shape->piece_depth * (row * shape->pieces[FG_HEIGHT] * in_row +
+                                 fg_point_pieces(shape, FG_HEIGHT, row) * column * across);
+}
+
+/* The lines of one group's weights. */
+static inline int64_t fg_weight_lines(const fg_cpu_winograd_shape *shape)
+{
+    return fg_lines_before(shape, shape->side - 1, shape->side - 1) +
+           shape->piece_depth * shape->full_pieces[FG_HEIGHT] * shape->full_pieces[FG_WIDTH];
+}
 
 /* A matrix for each point. Pitches count floats. */
 typedef struct fg_point_matrices {
@@ -43,7 +92,7 @@ typedef struct fg_cpu_winograd {
     fg_cpu_epilogue epilogue;
     fg_cpu_winograd_shape shape;
     fg_dtype dtype;       /* X's */
-    const float *weights; /* [group][point][panel][depth][the panel's columns] */
+    const float *weights; /* [group][point][panel][the point's pieces][channel][column] */
     /* Matrices for each worker (fused) or for each group (multi-pass), one set after another. */
     fg_point_matrices inputs, products;
     /* The launch covers these tiles in `blocks` even shares, and the filters in spans. */
@@ -60,12 +109,13 @@ FG_DECLARE_KERNEL(fg_work, fg_winograd_fused);
 FG_DECLARE_KERNEL(fg_work, fg_winograd_input_pass);
 FG_DECLARE_KERNEL(fg_work, fg_winograd_product_pass);
 FG_DECLARE_KERNEL(fg_work, fg_winograd_output_pass);
+FG_DECLARE_KERNEL(fg_band_work, fg_winograd_band); /* for a fused launch of one span */
 
 /* Transforms W. Items are [group][panel]. */
 typedef struct fg_winograd_packing {
     fg_cpu_winograd_shape shape;
     fg_operand operand;
-    float matrix[FG_WINOGRAD_MOST_POINTS][FG_WINOGRAD_TAPS];
+    float matrix[FG_WINOGRAD_MOST_POINTS][FG_WINOGRAD_MOST_TAPS];
     const char *from;
     float *to;
 } fg_winograd_packing;

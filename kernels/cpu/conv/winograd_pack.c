@@ -3,60 +3,85 @@
 #include "kernels/cpu/conv/words.h"
 #include "kernels/cpu/simd.h"
 
-enum { TAPS = FG_WINOGRAD_TAPS, PANEL = FG_PANEL_WIDTH(FG_LANES) };
-
-/* Some channels of one 3x3 piece of a panel's filters. What the filter lacks is zero. */
+enum { MOST_TAPS = FG_WINOGRAD_MOST_TAPS, PANEL = FG_PANEL_WIDTH(FG_LANES) };
 enum { PIECE_CHANNELS = 512 / PANEL, PIECE_FLOATS = PIECE_CHANNELS * PANEL };
-typedef float filter_piece[TAPS][TAPS][PIECE_FLOATS];
 
-static void gather_piece(const fg_winograd_packing *packing, int64_t offset, int64_t filters,
-                         int64_t channel, const int64_t corner[2], filter_piece piece)
+/* Some channels of one piece of a panel's filters. */
+typedef struct filter_piece {
+    int64_t group, filter, filters, columns;
+    int64_t down, across, channel, channels;
+    int height, width; /* the taps that it has */
+    _Alignas(
+        64) float taps[PIECE_CHANNELS * MOST_TAPS * MOST_TAPS * PANEL]; /* [channel][tap][column] */
+} filter_piece;
+
+static void gather_piece(const fg_winograd_packing *packing, filter_piece *piece)
 {
-    const fg_conv *conv = &packing->shape.conv;
-    const int64_t *strides = packing->operand.strides;
-    int64_t size = (int64_t)fg_dtype_size(packing->operand.dtype);
+    const fg_cpu_winograd_shape *shape = &packing->shape;
+    const int64_t *strides = packing->operand.strides, *steps = shape->conv.window.stride;
+    int64_t size = (int64_t)fg_dtype_size(packing->operand.dtype),
+            taps = piece->height * piece->width;
+    int64_t first = piece->group * shape->conv.w_group_stride + piece->filter * strides[FG_AXIS_N] +
+                    piece->channel * strides[FG_AXIS_C] +
+                    fg_piece_origin(shape, FG_HEIGHT, piece->down) * strides[FG_AXIS_H] +
+                    fg_piece_origin(shape, FG_WIDTH, piece->across) * strides[FG_AXIS_W];
+    int64_t row_step = steps[FG_HEIGHT] * strides[FG_AXIS_H];
+    int64_t column_step = steps[FG_WIDTH] * strides[FG_AXIS_W];
     fg_word_copy copy = {.dtype = packing->operand.dtype,
-                         .lines = fg_min(PIECE_CHANNELS, conv->channels - channel),
-                         .count = filters,
+                         .lines = fg_min(piece->channels, shape->conv.channels - piece->channel),
+                         .count = piece->filters,
                          .line_stride = strides[FG_AXIS_C],
                          .stride = strides[FG_AXIS_N],
-                         .pitch = fg_round_up(filters, FG_LANES),
+                         .pitch = taps * piece->columns,
                          .spacing = 1};
-    memset(piece, 0, sizeof(filter_piece));
-    int64_t rows = fg_min(TAPS, conv->window.kernel[FG_HEIGHT] - corner[0]);
-    int64_t columns = fg_min(TAPS, conv->window.kernel[FG_WIDTH] - corner[1]);
-    for (int row = 0; row < rows && copy.lines > 0; row++)
-        for (int column = 0; column < columns; column++) {
-            int64_t tap = channel * strides[FG_AXIS_C] + (corner[0] + row) * strides[FG_AXIS_H] +
-                          (corner[1] + column) * strides[FG_AXIS_W];
-            FG_NAME(fg_copy_words)
-            (&copy, packing->from + (offset + tap) * size, piece[row][column]);
-        }
-}
-
-static void combine(const float factors[TAPS], const float *from, int64_t pitch, float *to,
-                    int64_t count)
-{
-    fg_floats first = fg_splat(factors[0]), second = fg_splat(factors[1]);
-    fg_floats third = fg_splat(factors[2]);
-    for (int64_t i = 0; i < count; i += FG_LANES) {
-        fg_floats sum = fg_fma(second, fg_load(from + pitch + i), first * fg_load(from + i));
-        fg_store(to + i, fg_fma(third, fg_load(from + 2 * pitch + i), sum));
+    if (copy.lines < piece->channels || piece->filters < piece->columns)
+        memset(piece->taps, 0, (size_t)(piece->channels * copy.pitch) * sizeof(float));
+    /* A piece that is contiguous moves as one matrix, which is transposed in registers. */
+    if (column_step == 1 && row_step == piece->width && copy.line_stride == taps) {
+        copy.lines *= taps;
+        copy.line_stride = taps = 1;
+        copy.pitch = piece->columns;
+    }
+    for (int64_t tap = 0; tap < taps && copy.lines > 0; tap++) {
+        int64_t offset = first + tap / piece->width * row_step + tap % piece->width * column_step;
+        FG_NAME(fg_copy_words)
+        (&copy, packing->from + offset * size, piece->taps + tap * piece->columns);
     }
 }
 
-static void transform_piece(const fg_winograd_packing *packing, filter_piece piece, int64_t count,
-                            float *to)
+/* `to` is `count` floats, the sum of `terms` such runs that lie one after another. */
+static void combine(const float *factors, int terms, const float *from, int64_t count, float *to)
+{
+    for (int64_t i = 0; i < count; i += FG_LANES) {
+        fg_floats sum = factors[0] * fg_load(from + i);
+        for (int term = 1; term < terms; term++)
+            sum = fg_fma(fg_splat(factors[term]), fg_load(from + term * count + i), sum);
+        fg_store(to + i, sum);
+    }
+}
+
+static void transform_piece(const fg_winograd_packing *packing, const filter_piece *piece)
 {
     const fg_cpu_winograd_shape *shape = &packing->shape;
-    for (int row = 0; row < shape->m + 2; row++) {
-        _Alignas(64) float half_done[TAPS * PIECE_FLOATS];
-        for (int tap = 0; tap < TAPS; tap++)
-            combine(packing->matrix[row], piece[0][tap], TAPS * PIECE_FLOATS,
-                    half_done + tap * PIECE_FLOATS, count);
-        for (int column = 0; column < shape->m + 2; column++) {
-            combine(packing->matrix[column], half_done, PIECE_FLOATS, to, count);
-            to += shape->padded_filters * shape->depth;
+    int64_t columns = piece->columns, row_floats = piece->width * columns;
+    for (int row = 0; row < shape->side && piece->down < fg_point_pieces(shape, FG_HEIGHT, row);
+         row++) {
+        _Alignas(64) float half_done[MOST_TAPS * PIECE_FLOATS];
+        for (int64_t i = 0; i < piece->channels; i++)
+            combine(packing->matrix[row], piece->height,
+                    piece->taps + i * piece->height * row_floats, row_floats,
+                    half_done + i * row_floats);
+        for (int column = 0; column < shape->side; column++) {
+            int64_t across = fg_point_pieces(shape, FG_WIDTH, column);
+            int64_t depth = fg_point_pieces(shape, FG_HEIGHT, row) * across * shape->piece_depth;
+            int64_t lines =
+                piece->group * fg_weight_lines(shape) + fg_lines_before(shape, row, column);
+            int64_t line =
+                (piece->down * across + piece->across) * shape->piece_depth + piece->channel;
+            int64_t place = lines * shape->padded_filters + piece->filter * depth + line * columns;
+            for (int64_t i = 0; i < piece->channels && piece->across < across; i++)
+                combine(packing->matrix[column], piece->width, half_done + i * row_floats, columns,
+                        packing->to + place + i * columns);
         }
     }
 }
@@ -67,21 +92,18 @@ void FG_NAME(fg_winograd_pack)(const void *argument, size_t item, size_t worker)
     const fg_winograd_packing *packing = argument;
     const fg_cpu_winograd_shape *shape = &packing->shape;
     int64_t panels = fg_divide_up(shape->conv.filters, PANEL);
-    int64_t group = (int64_t)item / panels, filter = (int64_t)item % panels * PANEL;
-    int64_t filters = fg_min(PANEL, shape->conv.filters - filter);
-    int64_t offset =
-        group * shape->conv.w_group_stride + filter * packing->operand.strides[FG_AXIS_N];
-    float *to = packing->to +
-                (group * shape->tiling.points * shape->padded_filters + filter) * shape->depth;
-    for (int64_t down = 0; down < shape->tiling.pieces_down; down++)
-        for (int64_t across = 0; across < shape->tiling.pieces_across; across++)
-            for (int64_t channel = 0; channel < shape->padded_channels; channel += PIECE_CHANNELS) {
-                _Alignas(64) filter_piece piece;
-                int64_t corner[] = {down * TAPS, across * TAPS};
-                int64_t count = fg_min(PIECE_CHANNELS, shape->padded_channels - channel) *
-                                fg_round_up(filters, FG_LANES);
-                gather_piece(packing, offset, filters, channel, corner, piece);
-                transform_piece(packing, piece, count, to);
-                to += count;
+    filter_piece piece;
+    piece.group = (int64_t)item / panels;
+    piece.filter = (int64_t)item % panels * PANEL;
+    piece.filters = fg_min(PANEL, shape->conv.filters - piece.filter);
+    piece.columns = fg_round_up(piece.filters, FG_LANES);
+    for (piece.channel = 0; piece.channel < shape->piece_depth; piece.channel += PIECE_CHANNELS)
+        for (piece.down = 0; piece.down < shape->pieces[FG_HEIGHT]; piece.down++)
+            for (piece.across = 0; piece.across < shape->pieces[FG_WIDTH]; piece.across++) {
+                piece.channels = fg_min(PIECE_CHANNELS, shape->piece_depth - piece.channel);
+                piece.height = fg_piece_taps(shape, FG_HEIGHT, piece.down);
+                piece.width = fg_piece_taps(shape, FG_WIDTH, piece.across);
+                gather_piece(packing, &piece);
+                transform_piece(packing, &piece);
             }
 }

@@ -1,6 +1,5 @@
 #include "kernels/cpu/conv/words.h"
 
-#include "kernels/cpu/conv/unroll.h"
 #include "kernels/cpu/elements.h"
 #include "kernels/cpu/transpose.h"
 

@@ -5,6 +5,7 @@
  * filter's row that meets it. */
 #pragma once
 
+#include "kernels/cpu/band.h"
 #include "kernels/cpu/program.h"
 
 enum {
@@ -47,3 +48,4 @@ typedef struct fg_grouped_parameters {
 
 FG_DECLARE_KERNEL(fg_work, fg_grouped_pack); /* an item for each vector */
 FG_DECLARE_KERNEL(fg_work, fg_grouped_conv);
+FG_DECLARE_KERNEL(fg_band_work, fg_grouped_band);

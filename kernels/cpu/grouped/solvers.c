@@ -156,16 +156,19 @@ static int64_t count_items(const fg_task *task)
     return conv->batch * conv->window.output[0] * count_bands(task) * count_ranges(task);
 }
 
-static double arithmetic_cycles(const fg_conv *conv, const arrangement *plan)
+static double arithmetic_cycles(const fg_target *target, const fg_conv *conv,
+                                const arrangement *plan)
 {
     const fg_window *window = &conv->window;
+    double halves = fmax(1, 4.0 * plan->lanes * target->units * FG_CYCLES_PER_US /
+                                target->vector_rate / (plan->lanes == 4 ? 2 : 1));
     int64_t taps = window->kernel[2], width = window->output[2];
     bool wide_filter =
         (taps == 5 || taps == 7) && plan->fetch == FG_FETCH_PACKED && plan->x_type == FG_F32;
     bool slides = (taps == 3 || wide_filter) && window->stride[2] <= 2 &&
                   window->dilation[2] == 1 && width >= 4;
     /* Unless the filter slides, each multiply-add needs a load, and perhaps a permutation. */
-    double each = (plan->lanes == 4 ? 0.8 : 0.58) * (slides ? 1 : 1.8);
+    double each = (plan->lanes == 4 ? 0.8 : 0.58) * halves * (slides ? 1 : 1.8);
     if (plan->fetch == FG_FETCH_PERMUTED)
         each += slides ? 0.25 : 0.6;
     int64_t columns = fg_min(fg_round_up(width, 7), fg_round_up(width, 4));
@@ -180,7 +183,7 @@ static double cost(const fg_task *task, const fg_config *config)
     const fg_target *target = task->target;
     const fg_conv *conv = &problem->conv;
     arrangement plan = arrange(task);
-    double work = arithmetic_cycles(conv, &plan) / FG_CYCLES_PER_US;
+    double work = arithmetic_cycles(target, conv, &plan) / FG_CYCLES_PER_US;
     if (config->values[BLOCK] != block_in_cache(task, &plan))
         work *= 1.05;
     if (config->values[PREFETCH] != wants_prefetching(task))
@@ -188,7 +191,8 @@ static double cost(const fg_task *task, const fg_config *config)
     fg_simple_epilogue epilogue;
     if (!finishes_in_registers(problem, &plan, &epilogue))
         work += fg_cpu_program_cost(target, &problem->after, (double)fg_problem_count(problem));
-    double total = fg_cpu_launch_cost(target, problem, work, count_items(task));
+    double total =
+        fg_launch_cost(target, work / target->units, count_items(task)) + fg_traffic_cost(task);
     if (plan.converts)
         total += target->launch_us + 8 * (double)input_count(conv) / target->bytes_rate;
     if (!problem->slots[FG_SLOT_W].constant)
@@ -301,3 +305,13 @@ static const fg_solver depthwise = GROUPED_SOLVER("depthwise", DEPTHWISE);
 static const fg_solver grouped = GROUPED_SOLVER("grouped", GROUPED);
 
 const fg_solver *const fg_cpu_grouped_solvers[] = {&depthwise, &grouped, NULL};
+
+static fg_band_kernel band_kernel(const fg_task *task, const fg_config *config)
+{
+    (void)config;
+    return (fg_band_kernel){FG_PICK(fg_isa_of(task->target), fg_grouped_band), 1,
+                            arrange(task).converts};
+}
+
+const fg_band_solver fg_cpu_depthwise_bands = {&depthwise, band_kernel};
+const fg_band_solver fg_cpu_grouped_bands = {&grouped, band_kernel};

@@ -61,7 +61,7 @@ FG_INLINE fg_floats fg_strip_fetch(fg_strip_form form, const char *x, fg_ints so
 FG_INLINE void fg_strip_spread(fg_strip_form form, int column, fg_floats value,
                                const fg_floats *taps, int count, fg_floats *sums)
 {
-#pragma GCC unroll 4
+    FG_UNROLL
     for (int tap = count - 1; tap >= 0; tap--) {
         int from = column - tap, output = from / form.stride;
         if (from >= 0 && from % form.stride == 0 && output < form.outputs)
@@ -78,13 +78,12 @@ FG_INLINE void fg_strip_slide(fg_strip_form form, int first, int count, const ch
 {
     const int margin = form.span / 2, period = (int)fg_round_up(count, form.stride);
     fg_floats taps[FG_LIVE_TAPS];
-#pragma GCC unroll 4
-    for (int tap = 0; tap < count; tap++)
+    FG_EACH (tap, count)
         taps[tap] = fg_load(w + tap * FG_LANES);
-#pragma GCC unroll 4
+    FG_UNROLL
     for (int phase = 0; phase < period; phase++, x = fg_opaque(x + column_stride)) {
         const char *at = x;
-#pragma GCC unroll 16
+        FG_UNROLL
         for (int i = phase; i < (form.outputs - 1) * form.stride + count; i += period) {
             bool middle = first + i >= margin && first + i < fg_strip_columns(form) - margin;
             if (middle || __builtin_expect(inside & 1u << (first + i), 1))
@@ -102,12 +101,12 @@ FG_INLINE void fg_strip_tap(fg_strip_form form, const fg_strip *strip, const cha
     int64_t step = stride * strip->column_stride;
     fg_floats tap = fg_load(w);
     if (column >= 0 && column + (form.outputs - 1) * stride < width) {
-#pragma GCC unroll 16
+        FG_UNROLL
         for (int output = 0; output < form.outputs; output++, x = fg_opaque(x + step))
             sums[output] = fg_fma(fg_strip_fetch(form, x, sources), tap, sums[output]);
         return;
     }
-#pragma GCC unroll 16
+    FG_UNROLL
     for (int output = 0; output < form.outputs; output++, x = fg_opaque(x + step), column += stride)
         if ((uint64_t)column < (uint64_t)width)
             sums[output] = fg_fma(fg_strip_fetch(form, x, sources), tap, sums[output]);
@@ -146,36 +145,30 @@ FG_INLINE void fg_strip_finish(fg_strip_form form, const fg_strip *strip, int64_
     fg_floats shift = strip->shift ? fg_load(strip->shift + filter) : fg_splat(0);
     if (strip->scale) {
         fg_floats scale = fg_load(strip->scale + filter);
-#pragma GCC unroll 16
-        for (int i = 0; i < form.outputs; i++)
+        FG_EACH (i, form.outputs)
             sums[i] = fg_fma(sums[i], scale, shift);
     } else if (strip->shift) {
-#pragma GCC unroll 16
-        for (int i = 0; i < form.outputs; i++)
+        FG_EACH (i, form.outputs)
             sums[i] += shift;
     }
     if (strip->residual) {
         const float *residual = strip->residual + filter;
-#pragma GCC unroll 16
-        for (int i = 0; i < form.outputs; i++) {
+        FG_EACH (i, form.outputs) {
             sums[i] += fg_load(residual);
             residual = fg_opaque(residual + strip->residual_stride);
         }
     }
     if (strip->low > -INFINITY) {
-#pragma GCC unroll 16
-        for (int i = 0; i < form.outputs; i++)
+        FG_EACH (i, form.outputs)
             sums[i] = fg_greater(fg_splat(strip->low), sums[i]);
     }
     if (strip->high < INFINITY) {
-#pragma GCC unroll 16
-        for (int i = 0; i < form.outputs; i++)
+        FG_EACH (i, form.outputs)
             sums[i] = fg_lesser(fg_splat(strip->high), sums[i]);
     }
     float *result = strip->result + filter;
     int64_t stride = strip->result_stride;
-#pragma GCC unroll 16
-    for (int i = 0; i < form.outputs; i++) {
+    FG_EACH (i, form.outputs) {
         fg_store(result, sums[i]);
         result = (float *)fg_opaque(result + stride);
     }

@@ -190,6 +190,23 @@ static void run_strip(const fg_grouped_parameters *given, const strip_kernel *ke
     }
 }
 
+/* Computes one range of columns, from row at[FG_AXIS_H] down to the one before `bottom`. */
+static void run_range(const fg_grouped_parameters *given, int64_t *at, int64_t bottom,
+                      int64_t range)
+{
+    int64_t width = given->conv.window.output[2];
+    int64_t start = fg_part_start(width, given->ranges, range);
+    int64_t end = fg_part_start(width, given->ranges, range + 1);
+    const fg_strip strip = start_strips(given);
+    for (int64_t next = start; next < end;) {
+        const strip_kernel *kernel = choose_kernel(given, start, next, end);
+        int64_t count = fg_min(kernel->form.outputs, end - start);
+        at[FG_AXIS_W] = fg_min(next, end - count);
+        run_strip(given, kernel, at, bottom, count, strip);
+        next = at[FG_AXIS_W] + count;
+    }
+}
+
 void FG_NAME(fg_grouped_conv)(const void *argument, size_t item, size_t worker)
 {
     (void)worker;
@@ -199,17 +216,17 @@ void FG_NAME(fg_grouped_conv)(const void *argument, size_t item, size_t worker)
     int64_t at[FG_CONV_RANK];
     fg_unflatten((int64_t)item, items, FG_CONV_RANK, at);
     int64_t bottom = fg_part_start(output[1], given->bands, at[FG_AXIS_H] + 1);
-    int64_t start = fg_part_start(output[2], given->ranges, at[FG_AXIS_W]);
-    int64_t end = fg_part_start(output[2], given->ranges, at[FG_AXIS_W] + 1);
     at[FG_AXIS_H] = fg_part_start(output[1], given->bands, at[FG_AXIS_H]);
-    const fg_strip strip = start_strips(given);
-    for (int64_t next = start; next < end;) {
-        const strip_kernel *kernel = choose_kernel(given, start, next, end);
-        int64_t count = fg_min(kernel->form.outputs, end - start);
-        at[FG_AXIS_W] = fg_min(next, end - count);
-        run_strip(given, kernel, at, bottom, count, strip);
-        next = at[FG_AXIS_W] + count;
-    }
+    run_range(given, at, bottom, at[FG_AXIS_W]);
+}
+
+void FG_NAME(fg_grouped_band)(const void *parameters, fg_band band, size_t worker)
+{
+    (void)worker;
+    const fg_grouped_parameters *given = parameters;
+    int64_t at[FG_CONV_RANK] = {[FG_AXIS_N] = band.image, [FG_AXIS_H] = band.top};
+    for (int64_t range = 0; range < given->ranges; range++)
+        run_range(given, at, band.bottom, range);
 }
 
 FG_INLINE fg_floats gather_taps(fg_dtype type, const void *tap, const int64_t *starts, int count)

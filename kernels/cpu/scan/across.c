@@ -103,4 +103,5 @@ void FG_NAME(fg_scan_across)(const void *argument, size_t item, size_t worker)
             FG_WITH_LANE_KIND(given, scan_lines, given->scan, &piece, &block, &held);
         fg_piece_close(given, block, &piece, &stage);
     }
+    fg_end_streams();
 }

@@ -95,6 +95,13 @@ FG_INLINE int64_t scan_vectors(fg_kind kind, stretch part, fg_carry *carry)
         fg_line_prefetch(kind, part.line,
                          i + (part.reverse ? -PREFETCH_ELEMENTS : PREFETCH_ELEMENTS), FG_LANES);
         fg_floats x = mirrored(part.reverse, fg_load((const float *)part.line.in + i));
+        /* In most long rows a new maximum or minimum is rare. */
+        if (fg_selects(kind) && !fg_any(fg_later_wins(kind, state, x))) {
+            fg_store((float *)part.line.out + i, state);
+            if (kind.indexed)
+                store_positions(part, i, (fg_ints)step, carried);
+            continue;
+        }
         fg_floats within = scan_within(kind, x), values = fg_combine(kind, state, within);
         if (kind.indexed) {
             fg_floats steps =
@@ -204,6 +211,7 @@ void FG_NAME(fg_scan_along)(const void *argument, size_t item, size_t worker)
             fg_piece_close(given, block, &piece, &stage);
         }
     }
+    fg_end_streams();
 }
 
 static bool multiplies_floats(const fg_scan_parameters *given)

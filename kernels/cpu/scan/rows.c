@@ -4,6 +4,7 @@
 #include "kernels/cpu/transpose.h"
 
 enum { QUAD = 4, PREFETCH_ELEMENTS = 512 };
+enum { STREAMED_PIECE = 512 }; /* a longer burst of stores would hold up the loads */
 
 /* Vector i takes four elements from each of rows i, i + 4 and so on. */
 FG_INLINE fg_floats load_quads(const float *from, int64_t pitch)
@@ -40,7 +41,7 @@ FG_INLINE void store_position_quads(int64_t *to, int64_t pitch, fg_ints quads)
 {
     enum { RUN = FG_LANES == 4 ? 2 : QUAD };
     fg_longs halves[2] = {fg_half_as_longs(quads, 0), fg_half_as_longs(quads, 1)};
-#pragma GCC unroll 4
+    FG_UNROLL
     for (int lane = 0; lane < FG_LANES; lane += RUN)
         memcpy(to + lane / QUAD * QUAD * pitch + lane % QUAD,
                (const char *)&halves[lane / (FG_LANES / 2)] + lane % (FG_LANES / 2) * sizeof *to,
@@ -61,16 +62,14 @@ FG_INLINE void scan_tile(fg_kind kind, fg_scan scan, fg_piece piece, int64_t col
                          fg_states states[QUAD + 1])
 {
     fg_floats x[QUAD], positions[QUAD];
-#pragma GCC unroll 4
-    for (int i = 0; i < QUAD; i++)
+    FG_EACH (i, QUAD)
         x[i] =
             load_quads((const float *)piece.first.in + i * piece.in_pitch + column, piece.in_pitch);
     fg_transpose_quads(x);
     if (scan.reverse)
         mirror(x);
     fg_ints position = fg_splat_int((int32_t)column + (scan.reverse ? QUAD - 1 : 0));
-#pragma GCC unroll 4
-    for (int i = 0; i < QUAD; i++) {
+    FG_EACH (i, QUAD) {
         states[i + 1] = fg_scan_lanes(kind, states[i], x[i], position);
         position += scan.reverse ? -1 : 1;
         x[i] = scan.exclusive ? states[i].values : states[i + 1].values;
@@ -82,8 +81,7 @@ FG_INLINE void scan_tile(fg_kind kind, fg_scan scan, fg_piece piece, int64_t col
     }
     fg_transpose_quads(x);
     fg_transpose_quads(positions);
-#pragma GCC unroll 4
-    for (int i = 0; i < QUAD; i++) {
+    FG_EACH (i, QUAD) {
         fg_line line = fg_piece_line(kind, &piece, i);
         store_quads((float *)line.out + column, piece.out_pitch, x[i]);
         if (kind.indexed)
@@ -130,7 +128,8 @@ void FG_NAME(fg_scan_rows)(const void *argument, size_t item, size_t worker)
     fg_stage stage;
     fg_cpu_block block = fg_tiling_block(&given->tiling, item);
     int64_t *row = &block.at[block.row_axis], end = *row + block.rows;
-    int64_t most = FG_SCAN_PIECE / block.count / FG_LANES * FG_LANES;
+    int64_t elements = given->streams ? STREAMED_PIECE : FG_SCAN_PIECE;
+    int64_t most = fg_max(1, elements / block.count / FG_LANES) * FG_LANES;
     for (; *row < end; *row += most) {
         block.rows = fg_min(most, end - *row);
         bool whole = block.rows >= FG_LANES;
@@ -140,4 +139,5 @@ void FG_NAME(fg_scan_rows)(const void *argument, size_t item, size_t worker)
         FG_WITH_LANE_KIND(given, scan_groups, given->scan, &piece, block.count, block.rows);
         fg_piece_close(given, block, &piece, &stage);
     }
+    fg_end_streams();
 }

@@ -25,6 +25,7 @@ typedef struct fg_scan_parameters {
     /* Slots that the kernel reads and writes itself, or -1. Without a source it runs `before`, and
      * with neither of the others it runs `after`. */
     int source, value_sink, position_sink;
+    bool streams;      /* the sinks are written from the stack, past the caches */
     fg_carry *carries; /* one for each work item, or NULL */
     fg_cpu_program before, after;
 } fg_scan_parameters;

@@ -6,6 +6,8 @@
 
 typedef enum regime { ROWS, ALONG, SPLIT, ACROSS } regime;
 
+enum { STREAMS }; /* the configuration */
+
 /* A split row's segments do not depend on the threads, and so neither do its results. */
 enum { SEGMENT = 32768, SMALLEST_BLOCK = 4096, LARGEST_BLOCK = 65536 };
 
@@ -87,6 +89,21 @@ static void find_sinks(const fg_problem *problem, int axis, int *values, int *po
     *positions = found[1];
 }
 
+static int configs(const fg_task *task, fg_config found[FG_MAX_CONFIGS])
+{
+    int values = -1, positions = -1;
+    find_sinks(task->problem, tile_scan(task).axis, &values, &positions);
+    found[1].values[STREAMS] = true;
+    return fg_isa_of(task->target) != FG_ISA_PORTABLE && (values >= 0 || positions >= 0) ? 2 : 1;
+}
+
+/* Streaming pays along rows, for results that no cache would keep for their reader. */
+static bool wants_streams(const fg_task *task, const fg_tiling *tiling)
+{
+    bool along = tiling->axis == task->problem->axis;
+    return along && fg_problem_bytes(task->problem) > FG_SHARED_CACHE_BYTES;
+}
+
 /* Rough cycles for each element, in the scan itself. */
 static double scan_cycles(const fg_task *task, const fg_tiling *tiling)
 {
@@ -125,7 +142,6 @@ static double stride_cycles(const fg_problem *problem, const fg_tiling *tiling)
 
 static double cost(const fg_task *task, const fg_config *config)
 {
-    (void)config;
     const fg_problem *problem = task->problem;
     const fg_target *target = task->target;
     fg_tiling tiling = tile_scan(task);
@@ -137,6 +153,8 @@ static double cost(const fg_task *task, const fg_config *config)
         cycles / FG_CYCLES_PER_US + fg_cpu_program_cost(target, &problem->before, count);
     double after = fg_cpu_program_cost(target, &problem->after, count);
     double last = fg_cpu_launch_cost(target, problem, before + after, items);
+    if (config->values[STREAMS])
+        last *= wants_streams(task, &tiling) ? 0.75 : 1.25;
     if (task->solver->variant != SPLIT)
         return last;
     return last + target->launch_us + fg_cpu_launch_cost(target, problem, before, items) / 2;
@@ -188,21 +206,22 @@ static fg_scan_parameters *append_split(const fg_task *task, fg_recipe *recipe)
 
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)
 {
-    (void)config;
     fg_isa isa = fg_isa_of(task->target);
     regime which = task->solver->variant;
     fg_scan_parameters *last = which == ROWS     ? APPEND("rows.c", fg_scan_rows)
                                : which == ALONG  ? APPEND("along.c", fg_scan_along)
                                : which == ACROSS ? APPEND("across.c", fg_scan_across)
                                                  : append_split(task, recipe);
-    if (last)
-        find_sinks(task->problem, last->tiling.axis, &last->value_sink, &last->position_sink);
+    if (!last)
+        return;
+    find_sinks(task->problem, last->tiling.axis, &last->value_sink, &last->position_sink);
+    last->streams = config->values[STREAMS];
 }
 
 #define SCAN_SOLVER(title, which)                                                       \
     {                                                                                   \
         .name = title, .algorithm = "scan", .anchor = FG_ANCHOR_SCAN, .variant = which, \
-        .applies = applies, .cost = cost, .build = build                                \
+        .applies = applies, .configs = configs, .cost = cost, .build = build            \
     }
 
 static const fg_solver rows = SCAN_SOLVER("cpu_scan_rows", ROWS);

@@ -44,6 +44,7 @@ static inline fg_piece fg_piece_open(const fg_scan_parameters *given, fg_cpu_blo
         block.pitch = block.count;
         given->before.run(&given->before, &block);
     }
+    in_place &= !given->streams;
     if (in_place && given->value_sink >= 0)
         piece.first.out =
             fg_piece_in_slot(given, &block, given->value_sink, given->type, &piece.out_pitch);
@@ -53,11 +54,43 @@ static inline fg_piece fg_piece_open(const fg_scan_parameters *given, fg_cpu_blo
     return piece;
 }
 
+/* Whole cache lines are streamed, which saves reading them first. */
+static inline void fg_stream_bytes(char *to, const char *from, int64_t bytes)
+{
+    enum { LINE = 64 };
+    int64_t head = fg_min((int64_t)(-(uintptr_t)to % LINE), bytes);
+    int64_t end = head + (bytes - head) / LINE * LINE;
+    for (int64_t i = head; i < end; i += sizeof(fg_floats))
+        fg_stream((float *)(to + i), fg_load((const float *)(from + i)));
+    if (head)
+        memcpy(to, from, (size_t)head);
+    if (end < bytes)
+        memcpy(to + end, from + end, (size_t)(bytes - end));
+}
+
+static inline void fg_piece_stream(const fg_scan_parameters *given, const fg_cpu_block *block,
+                                   int slot, fg_dtype type, const void *from)
+{
+    if (slot < 0)
+        return;
+    int64_t pitch;
+    void *to = fg_piece_in_slot(given, block, slot, type, &pitch);
+    int64_t count = pitch == block->count ? block->count * block->rows : block->count;
+    for (int64_t row = 0; row * count < block->count * block->rows; row++)
+        fg_stream_bytes(fg_element_at(type, to, row * pitch),
+                        fg_element_at(type, from, row * count), count * fg_element_bytes(type));
+}
+
 static inline void fg_piece_close(const fg_scan_parameters *given, fg_cpu_block block,
                                   const fg_piece *piece, const fg_stage *stage)
 {
     if (piece->first.out != stage->out || piece->first.positions != stage->positions)
         return;
+    if (given->streams) {
+        fg_piece_stream(given, &block, given->value_sink, given->type, stage->out);
+        fg_piece_stream(given, &block, given->position_sink, FG_I64, stage->positions);
+        return;
+    }
     block.anchors = stage->out;
     block.positions = stage->positions;
     block.pitch = block.count;

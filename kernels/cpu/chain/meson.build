@@ -1,0 +1,1 @@
+sources += files('bands.c', 'solvers.c')

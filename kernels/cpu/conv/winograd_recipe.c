@@ -1,0 +1,184 @@
+#include "kernels/cpu/conv/winograd_recipe.h"
+
+#include "kernels/cpu/cost.h"
+
+bool fg_winograd_has_direction(const fg_task *task, fg_reason *why)
+{
+    return task->problem->conv.direction != FG_BACKWARD_WEIGHTS ||
+           fg_refuse(why, "needs a forward or backward-data convolution, got backward-weights");
+}
+
+int fg_winograd_taps(const fg_conv *conv)
+{
+    const fg_window *window = &conv->window;
+    int64_t phase = fg_max(fg_divide_up(window->kernel[FG_HEIGHT], window->stride[FG_HEIGHT]),
+                           fg_divide_up(window->kernel[FG_WIDTH], window->stride[FG_WIDTH]));
+    return (int)fg_even_part(phase, FG_WINOGRAD_MOST_TAPS, 1);
+}
+
+fg_cpu_winograd_shape fg_winograd_shape(const fg_task *task, int m)
+{
+    const fg_conv *conv = &task->problem->conv;
+    const fg_window *window = &conv->window;
+    int lanes = fg_isa_lanes(fg_isa_of(task->target)), taps = fg_winograd_taps(conv);
+    fg_cpu_winograd_shape shape = {.conv = *conv,
+                                   .m = m,
+                                   .taps = taps,
+                                   .side = m + taps - 1,
+                                   .down = fg_divide_up(window->output[FG_HEIGHT], m),
+                                   .across = fg_divide_up(window->output[FG_WIDTH], m),
+                                   .padded_filters = fg_round_up(conv->filters, lanes)};
+    shape.points = shape.side * shape.side;
+    shape.tiles = shape.down * shape.across;
+    for (int axis = FG_HEIGHT; axis <= FG_WIDTH; axis++) {
+        int64_t stride = window->stride[axis], span = taps * stride;
+        int64_t whole = window->kernel[axis] / span * stride, rest = window->kernel[axis] % span;
+        shape.pieces[axis] = whole + fg_min(rest, stride);
+        shape.full_pieces[axis] = whole + fg_max(rest - (span - stride), 0);
+    }
+    int64_t pieces = shape.pieces[FG_HEIGHT] * shape.pieces[FG_WIDTH];
+    bool shared = task->problem->slots[FG_SLOT_X].dtype == FG_F32 && conv->channels < lanes &&
+                  pieces * conv->channels <= FG_WINOGRAD_SHARED_DEPTH;
+    shape.piece_depth = shared ? conv->channels : fg_round_up(conv->channels, lanes);
+    shape.depth = pieces * shape.piece_depth;
+    return shape;
+}
+
+int64_t fg_winograd_weight_bytes(const fg_cpu_winograd_shape *shape)
+{
+    return shape->conv.groups * fg_weight_lines(shape) * shape->padded_filters * FG_WORD_BYTES;
+}
+
+/* An odd number of cache lines, so that lines a pitch apart fall in different cache sets. */
+static int64_t spread_pitch(int64_t floats)
+{
+    return (fg_divide_up(floats, FG_LINE_FLOATS) | 1) * FG_LINE_FLOATS;
+}
+
+fg_point_matrices fg_winograd_matrices(int64_t tiles, int64_t columns)
+{
+    int64_t pitch = columns % 128 ? fg_round_up(columns, FG_LINE_FLOATS) : spread_pitch(columns);
+    return (fg_point_matrices){.tile_pitch = pitch, .point_pitch = spread_pitch(tiles * pitch)};
+}
+
+int64_t fg_winograd_matrix_bytes(const fg_cpu_winograd *winograd, const fg_point_matrices *matrices,
+                                 int64_t sets)
+{
+    return fg_round_up(sets * winograd->shape.points * matrices->point_pitch * FG_WORD_BYTES, 256);
+}
+
+int64_t fg_winograd_span(const fg_task *task, const fg_cpu_winograd_shape *shape, int64_t spans)
+{
+    int panel = fg_panel_width(fg_isa_of(task->target));
+    return fg_min(shape->padded_filters,
+                  fg_round_up(fg_divide_up(shape->conv.filters, spans), panel));
+}
+
+int64_t fg_winograd_parts(const fg_cpu_winograd *winograd)
+{
+    const fg_conv *conv = &winograd->shape.conv;
+    return conv->groups * fg_divide_up(conv->filters, winograd->span_filters) * winograd->blocks;
+}
+
+static fg_buffer pack_weights(const fg_task *task, const fg_cpu_winograd_shape *shape,
+                              fg_recipe *recipe)
+{
+    const fg_operand *w = &task->problem->slots[FG_SLOT_W];
+    fg_isa isa = fg_isa_of(task->target);
+    fg_buffer packed = fg_recipe_buffer(recipe, w->constant ? FG_SPACE_PACKED : FG_SPACE_SCRATCH,
+                                        fg_winograd_weight_bytes(shape));
+    fg_launch *launch =
+        fg_recipe_launch(recipe, "winograd_pack.c", FG_PICK_NAME(isa, fg_winograd_pack),
+                         sizeof(fg_winograd_packing));
+    if (!launch)
+        return packed;
+    fg_winograd_packing *packing = launch->parameters;
+    *packing = (fg_winograd_packing){.shape = *shape, .operand = *w};
+    for (int point = 0; point < shape->side - 1; point++)
+        for (int tap = 0; tap < shape->taps; tap++)
+            packing->matrix[point][tap] = (float)fg_winograd_filter(shape->side - 2, point, tap);
+    packing->matrix[shape->side - 1][shape->taps - 1] = 1;
+    fg_launch_point(recipe, launch, &packing->from, fg_slot(FG_SLOT_W));
+    fg_launch_point(recipe, launch, &packing->to, packed);
+    launch->once = w->constant;
+    launch->work = FG_PICK(isa, fg_winograd_pack);
+    launch->items =
+        (size_t)(shape->conv.groups * fg_divide_up(shape->conv.filters, fg_panel_width(isa)));
+    return packed;
+}
+
+fg_winograd_buffers fg_winograd_allocate(const fg_task *task, const fg_cpu_winograd *winograd,
+                                         int64_t sets, fg_recipe *recipe)
+{
+    fg_winograd_buffers buffers = {pack_weights(task, &winograd->shape, recipe)};
+    buffers.inputs = fg_recipe_buffer(recipe, FG_SPACE_SCRATCH,
+                                      fg_winograd_matrix_bytes(winograd, &winograd->inputs, sets));
+    buffers.products = fg_recipe_buffer(
+        recipe, FG_SPACE_SCRATCH, fg_winograd_matrix_bytes(winograd, &winograd->products, sets));
+    return buffers;
+}
+
+fg_launch *fg_winograd_append(const fg_task *task, const fg_cpu_winograd *described,
+                              const fg_winograd_buffers *buffers, const char *kernel, fg_work *work,
+                              fg_recipe *recipe)
+{
+    fg_launch *launch = fg_recipe_launch(recipe, "winograd.c", kernel, sizeof *described);
+    if (!launch)
+        return NULL;
+    fg_cpu_winograd *winograd = launch->parameters;
+    *winograd = *described;
+    winograd->dtype = task->problem->slots[FG_SLOT_X].dtype;
+    fg_epilogue_bind(task, recipe, launch, &winograd->epilogue);
+    fg_launch_point(recipe, launch, &winograd->weights, buffers->weights);
+    fg_launch_point(recipe, launch, &winograd->inputs.data, buffers->inputs);
+    fg_launch_point(recipe, launch, &winograd->products.data, buffers->products);
+    launch->work = work;
+    launch->items = (size_t)fg_winograd_parts(winograd);
+    return launch;
+}
+
+/* The share of its points that the average tile needs: those that overhang skip some. */
+static double needed_share(const fg_cpu_winograd_shape *shape)
+{
+    const int64_t *output = shape->conv.window.output;
+    double side = shape->side;
+    return (1 - (output[FG_HEIGHT] % shape->m != 0) / (side * (double)shape->down)) *
+           (1 - (output[FG_WIDTH] % shape->m != 0) / (side * (double)shape->across));
+}
+
+static double cost_products(const fg_task *task, const fg_cpu_winograd_shape *shape, int64_t blocks)
+{
+    double rows = (double)(shape->conv.batch * shape->tiles) / (double)blocks * needed_share(shape);
+    double lines = (double)shape->conv.groups * (double)fg_weight_lines(shape) * (double)blocks;
+    return fg_multiply_cost(task->target, FG_WORD_F32, fmax(rows, FG_BUSY_ROWS) * lines,
+                            shape->padded_filters, fg_min(shape->depth, FG_WINOGRAD_CHUNK_DEPTH),
+                            rows);
+}
+
+fg_winograd_costs fg_winograd_cost(const fg_task *task, const fg_cpu_winograd_shape *shape,
+                                   int64_t blocks)
+{
+    /* A transformed number takes the time of this many operations at the peak rate. */
+    enum { INPUT_OPERATIONS = 40, OUTPUT_OPERATIONS = 15, TILE_CYCLES = 100 };
+    const fg_target *target = task->target;
+    const fg_operand *x = &task->problem->slots[FG_SLOT_X], *w = &task->problem->slots[FG_SLOT_W];
+    int lanes = fg_isa_lanes(fg_isa_of(target));
+    double tiles = (double)shape->conv.groups * (double)(shape->conv.batch * shape->tiles);
+    double points = tiles * shape->points, pieces = (double)(shape->depth / shape->piece_depth);
+    double inputs = points * (double)fg_round_up(shape->depth, lanes);
+    double products = points * (double)shape->padded_filters;
+    bool adjacent = x->dtype == FG_F32 && x->strides[FG_AXIS_C] == 1;
+    int64_t gathered = adjacent ? shape->conv.channels % lanes : shape->conv.channels;
+    double gathering = points * pieces * (double)gathered * (gathered < lanes ? 0.8 : 0.5);
+    double cycle = 1.0 / FG_CYCLES_PER_US / target->units;
+    double weights = (double)fg_winograd_weight_bytes(shape);
+    return (fg_winograd_costs){
+        .inputs = INPUT_OPERATIONS * inputs / target->vector_rate +
+                  cycle * (gathering + TILE_CYCLES * tiles * pieces),
+        .products = cost_products(task, shape, blocks),
+        .outputs = OUTPUT_OPERATIONS * products / target->vector_rate +
+                   cycle * TILE_CYCLES * tiles + fg_epilogue_cost(task, shape->m),
+        .packing = w->constant ? 0 : fg_copy_cost(target, w, FG_AXIS_N, weights),
+        .input_bytes = inputs * FG_WORD_BYTES,
+        .product_bytes = products * FG_WORD_BYTES};
+}
