@@ -5,7 +5,8 @@
 // one f32 channel, or two f16 channels. The loop keeps its own registers:
 //
 //   s[36:51], s[52:67]   this step's filter words, and the next step's on their way
-//   v[16:31]             a ring of inputs, DEPTH steps ahead: [step][channel][pixel]
+//   v[16:31]             a ring of inputs, DEPTH steps ahead: [step][channel][pixel]. No two
+//                        steps share a pair, so packed instructions read none that is loading.
 //   v[32:63]             the sums: [pixel][filter]
 #pragma once
 
@@ -20,7 +21,7 @@
 
 #define FG_SUM "32 + .Lpixel * .Lfilters + .Lfilter"
 #define FG_WORD "36 + (.Lslot %% 2) * 16 + .Lfilter"
-#define FG_INPUT(channel) "(16 + .Lslot * .Lloads + " channel " * .Lpixels + .Lpixel)"
+#define FG_INPUT(channel) "(16 + .Lslot * (16 / .Ldepth) + " channel " * .Lpixels + .Lpixel)"
 #define FG_FIRST "v[" FG_INPUT("0") "]"
 #define FG_SECOND "v[" FG_INPUT("1") "]"
 
