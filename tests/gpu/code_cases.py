@@ -68,11 +68,13 @@ def basic_cases():
 
 
 def scan_cases(turn):
+    dtype = ("f32", "i32", "f16", "i64", "bf16")[turn % 5]
+
     def scan(solver, shape, axis, indices):
         outputs = "[y, i]" if indices else "[y]"
         op = "cummax" if indices else "cumsum"
         node = f"{{op: {op}, in: x, out: {outputs}, axis: {axis}}}"
-        return Case(solver, graph(f"shape: {shape}", node, outputs=outputs))
+        return Case(solver, graph(f"shape: {shape}, dtype: {dtype}", node, outputs=outputs))
 
     yield scan("gpu_scan_short", "[512, 256, 28, 28]", 3, turn % 2)
     yield scan("gpu_scan_long", "[4096, 32768]", 1, not turn % 2)

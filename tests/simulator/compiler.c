@@ -216,7 +216,8 @@ static bool build(program *self, const fg_target *target)
 
     bool fma = __builtin_cpu_supports("fma");
     snprintf(flags, sizeof flags,
-             "-std=c++17 -w -fmax-errors=3 -fno-diagnostics-show-caret -fPIC -fno-exceptions "
+             "-std=c++17 -Werror=narrowing -fmax-errors=3 -fno-diagnostics-show-caret -fPIC "
+             "-fno-exceptions "
              "-fno-rtti -fno-threadsafe-statics -fno-gnu-unique -fno-strict-aliasing "
              "-fno-math-errno -fno-semantic-interposition -fvisibility-inlines-hidden -Wno-psabi "
              "-pipe -shared -nostdlib host.ii -o host.so %s " KERNEL_FLAGS " %s -lgcc",

@@ -17,7 +17,7 @@ template <class T = Element> FG_DEVICE Running empty()
     if constexpr (REDUCTION == SUM || REDUCTION == PRODUCT)
         return {Wide<T>(REDUCTION == PRODUCT), -1};
     else if constexpr (is_float<T>)
-        return {bit_cast<f32>(REDUCTION == MAXIMUM ? 0xff800000u : 0x7f800000u), -1};
+        return {bit_cast<T>(REDUCTION == MAXIMUM ? 0xff800000u : 0x7f800000u), -1};
     else
         return {Wide<T>(REDUCTION == MAXIMUM ? lowest_of<T> : highest_of<T>), -1};
 }
