@@ -40,6 +40,17 @@ def block(batch, size, channels, filters, side, dtype="f32", groups=1, stride=1)
     return graph(x, nodes, f"w: {{{w}}}, p: {{shape: [{filters}]}}")
 
 
+def pooled_stem(dtype):
+    nodes = (
+        "{op: conv, in: [x, w, b], out: c, pad: 3, stride: 2}, {op: relu, in: c, out: d}, "
+        "{op: max_pool, in: d, out: y, kernel: 3, stride: 2, pad: 1}"
+    )
+    constants = f"w: {{shape: [64, 3, 7, 7], dtype: {dtype}}}, b: {{shape: [64]}}"
+    return graph(
+        f"shape: [32, 3, 224, 224], dtype: {dtype}", nodes, constants, "{y: {layout: nhwc}}"
+    )
+
+
 def matrix_instruction(target, dtype):
     """Empty where the target's matrix units do not take the type."""
     if target in CDNA:
@@ -107,6 +118,14 @@ def matrix_cases(target, turn):
         yield case("gpu_grouped_matrix", "f16", 64, 56, 256, 256, 3, groups=16)
     if target == "sm_90":
         yield Case("gpu_gemm_hopper", block(64, 28, 128, 128, 3, "f16"), "HGMMA")
+        yield Case("gpu_gemm_hopper", block(32, 14, 1024, 256, 1, "f16"), "UTMASTG")
+    stem_type = "f16" if has_units else "f32"
+    if turn % 2 or target == "sm_90":
+        yield Case(
+            "gpu_gemm_stem_pool", pooled_stem(stem_type), matrix_instruction(target, stem_type)
+        )
+    if not turn % 2:
+        yield case("gpu_gemm_stem", stem_type, 32, 224, 3, 64, 7, stride=2)
     yield case("gpu_winograd_fused", "f32", 100, 8, 32, 64, 3)
     yield case(f"gpu_winograd_multipass_f{2 + turn % 5}", "f32", 256, 14, 256, 256, 3)
 

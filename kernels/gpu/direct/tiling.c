@@ -383,7 +383,10 @@ static void search_filters(search *state, fg_direct_choice choice)
 static void search_pixels(search *state, fg_direct_choice choice)
 {
     const fg_conv *conv = &state->problem->conv;
-    int64_t images = conv->batch * conv->window.output[0], height = conv->window.output[1];
+    /* A power of two, so that neighbouring batches share a kernel. */
+    int64_t images = 1, height = conv->window.output[1];
+    while (images < conv->batch * conv->window.output[0])
+        images *= 2;
     int64_t strips = fg_divide_up(conv->window.output[2], choice.columns);
     /* Rows under 64 bytes read badly, so tiles are that wide where the image is. */
     for (int64_t across = fg_min(strips, 2); across < 2 * strips && across <= 32; across *= 2) {
@@ -409,7 +412,9 @@ int fg_direct_search(const fg_problem *problem, const fg_target *target, fg_dire
     for (int64_t pixels = 8; pixels >= 4; pixels /= 2) {
         fg_direct_choice choice = {.columns =
                                        width >= 32 ? (int32_t)pixels : even_piece(width, pixels)};
-        choice.rows = (int32_t)fg_min(pixels / choice.columns, rows);
+        choice.rows = (int32_t)(pixels / choice.columns);
+        while (choice.rows >= 2 * rows)
+            choice.rows /= 2;
         for (choice.filters = most_filters; choice.filters >= fg_min(most_filters, 4);
              choice.filters /= 2)
             search_pixels(&state, choice);

@@ -6,8 +6,15 @@
 #include "kernels/gpu/launch.h"
 
 /* A configuration's values. */
-enum { FG_GEMM_KERNEL, FG_GEMM_TILE, FG_GEMM_INPUT, FG_GEMM_SPLITS };
-enum { FG_GEMM_TILED, FG_GEMM_HOPPER };
+enum {
+    FG_GEMM_KERNEL,
+    FG_GEMM_TILE,
+    FG_GEMM_INPUT,
+    FG_GEMM_SPLITS,
+    FG_GEMM_CLUSTER, /* Hopper: splits that meet in local memory, or 0; it divides their count */
+    FG_GEMM_SHARES_TAPS, /* Hopper: whether the taps along the width share one copy of x */
+};
+enum { FG_GEMM_TILED, FG_GEMM_HOPPER, FG_GEMM_STEM };
 
 /* How the main loop comes by x. */
 typedef enum fg_gemm_input {
@@ -15,7 +22,10 @@ typedef enum fg_gemm_input {
     FG_GEMM_STAGED, /* copied to scratch, channels last and padded to 16 bytes */
     /* For a few channels: copied with its padding along the width, so that each row of a window
      * is contiguous and can stand as the channels of a filter one tap wide. */
-    FG_GEMM_FOLDED
+    FG_GEMM_FOLDED,
+    /* Hopper: in place, and so are the weights, where both are contiguous along their first axis.
+     * The main loop sees the convolution whose gradient of weights that would be. */
+    FG_GEMM_TRANSPOSED
 } fg_gemm_input;
 
 typedef struct fg_gemm_tile {
@@ -48,9 +58,14 @@ typedef struct fg_gemm {
     int waves;         /* that hold one tile's results */
     int resident;      /* work-groups at once on each unit */
 
+    int box_bytes; /* Hopper: one row of the boxes that results leave by, or 0 */
+
     int filter_run;
+    int cluster, taps;   /* as configured, or 1 */
+    bool stacked;        /* the groups' results follow one another along the rows; see product.c */
+    int64_t result_rows; /* of one group in the epilogue's space; the product has `rows` */
     int64_t rows, depth, row_tiles, column_tiles, tiles;
-    int64_t blocks, splits, split_blocks, items;
+    int64_t blocks, splits, split_blocks, items; /* split_blocks: of the longest split */
     bool may_drift; /* split products may be summed by the matrix unit alone */
     int run_count;
     fg_gemm_run runs[FG_PRODUCT_RUNS];
@@ -60,16 +75,24 @@ typedef struct fg_gemm_kernel {
     const fg_gemm_tile *tiles;
     int tile_count;
     void (*shape)(fg_gemm *gemm);
+    /* The stem, which has solvers of its own, leaves these out. */
     bool (*fits)(const fg_gemm *gemm, fg_reason *why);
     double (*cost)(const fg_gemm *gemm); /* of the main launch */
     fg_launch *(*append)(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
                          const fg_buffer *buffers, fg_recipe *recipe);
 } fg_gemm_kernel;
 
-extern const fg_gemm_kernel fg_gemm_tiled_kernel, fg_gemm_hopper_kernel;
+extern const fg_gemm_kernel fg_gemm_tiled_kernel, fg_gemm_hopper_kernel, fg_gemm_stem_kernel;
+extern const fg_solver fg_gemm_stem_solver, fg_gemm_pooled_stem_solver;
 
 /* shape.c */
+const fg_gemm_kernel *fg_gemm_kernel_at(int kernel);
 void fg_gemm_pose(const fg_task *task, const fg_config *config, fg_gemm *gemm);
+void fg_gemm_split(fg_gemm *gemm, const fg_config *config); /* poses the splits anew */
+bool fg_gemm_may_fold(const fg_problem *problem);
+bool fg_gemm_may_transpose(const fg_problem *problem);
+int64_t fg_gemm_transposed_pitch(const fg_problem *problem); /* of the weights, along the sum */
+bool fg_gemm_may_share_taps(const fg_problem *problem);
 fg_dtype fg_gemm_dtype(const fg_problem *problem);
 /* The most adjacent channels, up to 16 bytes, at which every access of x is aligned. */
 int fg_gemm_aligned_channels(const fg_gemm *gemm);
@@ -79,17 +102,27 @@ int64_t fg_gemm_weight_plane(const fg_gemm *gemm); /* elements of the packed wei
 /* operands.c. In all of these, buffers[i] stands for slot i; NULL means the slots themselves. */
 fg_buffer fg_gemm_append_input(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe);
 fg_buffer fg_gemm_append_weights(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe);
-double fg_gemm_operands_cost(const fg_gemm *gemm);
+double fg_gemm_input_cost(const fg_gemm *gemm);
+double fg_gemm_weights_cost(const fg_gemm *gemm);
 
-/* work.c: the parts of a main launch that both kernels have. */
+/* work.c: the parts of a main launch that all the kernels have. */
+/* Merges the axes that rows run over as far as the epilogue's tensors allow, which spares
+ * divisions and lets problems of any size share a kernel. Gives the mask of those left. */
+unsigned fg_gemm_merge_rows(fg_problem *problem);
+/* The slots that the epilogue reads and that differ from row to row. */
+unsigned fg_gemm_per_result_slots(const fg_problem *problem);
 void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe,
                        fg_launch *launch, fg_gemm_work *work);
 void fg_gemm_describe_axes(const fg_gemm *gemm, fg_gemm_axis axes[FG_SPATIAL]);
 /* Lays `count` work-groups over x and y, within every vendor's limits; some may be spare. */
 void fg_gemm_set_grid(fg_launch *launch, int64_t count);
-/* Microseconds in which memory can move the main launch's tensors, and that joining splits adds. */
-double fg_gemm_memory_cost(const fg_gemm *gemm);
-double fg_gemm_join_cost(const fg_gemm *gemm);
+/* Work-groups of the tiled kernels that fit on a unit at once. */
+int fg_gemm_resident(const fg_gemm *gemm, int64_t shared_bytes);
+/* The time of two things that run side by side, but not perfectly. */
+double fg_gemm_overlap(double a, double b);
+/* A main launch's microseconds, given those for which it would keep a unit busy: adds launching,
+ * the limit of main memory, and joining splits. */
+double fg_gemm_launch_cost(const fg_gemm *gemm, double busy, double bytes);
 
 /* solvers.c. Fills the `room` cheapest configurations of one kernel, or fewer, cheapest first. */
 int fg_gemm_configs(const fg_task *task, int kernel, fg_config *configs, int room, fg_reason *why);

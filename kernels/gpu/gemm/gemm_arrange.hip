@@ -1,7 +1,6 @@
 // Lays an input or a filter out as the implicit_gemm kernels read it: channels innermost, padded
 // with zeros. The prelude defines the types From and To, and:
 //   CHANNEL_RUN  channels that a thread writes
-//   FILTER_RUN   if not 0, rows go in the order of wgmma's columns (filter_in_column)
 //   TF32_PARTS   1 rounds f32 to TF32; 2 also writes what that leaves, a plane further on
 #include "kernels/gpu/gemm/gemm_layout.h"
 #include "kernels/gpu/gemm/gemm_parameters.h"
@@ -37,9 +36,8 @@ template <class T, class Source> FG_DEVICE T convert(Source x)
 
 FG_DEVICE Pack<To, CHANNEL_RUN> read(const fg_gemm_arrange &p, Index (&at)[6])
 {
-#if FILTER_RUN
-    at[ROW] = filter_in_column<4, 2, FILTER_RUN>(at[ROW]);
-#endif
+    if (p.filter_run)
+        at[ROW] = filter_in_column<4, 2>(at[ROW], p.filter_run);
     at[WIDTH] -= Index(p.left);
     Pack<To, CHANNEL_RUN> run = {};
     if (at[ROW] >= Index(p.rows) || at[WIDTH] < 0 || at[WIDTH] >= Index(p.width))

@@ -1,7 +1,8 @@
 // Convolution as a matrix product on Hopper. A work-group stays on its multiprocessor and works
-// through many tiles. One producer thread has the copy engine fill a ring of stages, and consumer
+// through many tiles. Two producer threads have the copy engine fill a ring of stages, and consumer
 // warpgroups multiply them with wgmma. Consumers form teams: a team shares a tile, and two teams
-// take tiles in turn, so that one's epilogue runs beside the other's products.
+// take tiles in turn, so that one's epilogue runs beside the other's products. The work-groups of
+// a cluster take splits of one tile instead, and join them in each other's local memory.
 //
 // Besides what gemm_results.h needs, the prelude defines the operands' type Element, and:
 //   TEAMS, TEAM_SIZE   the consumer warpgroups
@@ -9,135 +10,19 @@
 //   BLOCK_BYTES        one row of a stage
 //   SPATIAL            how many of the last spatial axes have a window
 //   TF32_PARTS         2 for f32 as three products, with weights split in two planes
-#include "kernels/gpu/gemm/gemm_layout.h"
-#include "kernels/gpu/gemm/gemm_results.h"
+//   TAPS               neighbouring taps along the width that share one copy of x, a row apart.
+//                      Each line of results then runs on for a few rows, which are dropped.
+//   TRANSPOSED         x and the weights are contiguous across the tile and not along the sum, as
+//                      for the gradient of weights with channels last
+//   BOXES, BOX_BYTES   a wave's boxes for results, or 0, and one row of a box (see gemm_boxes.h)
+#include "kernels/gpu/gemm/gemm_boxes.h"
+#include "kernels/gpu/gemm/gemm_ring.h"
 #include "kernels/gpu/gemm/matrix.h"
-#include "kernels/gpu/gemm/ptx_hopper.h"
 #include "kernels/gpu/gemm/ptx_wgmma.h"
 
-constexpr int CONSUMERS = TEAMS * TEAM_SIZE, TEAM_WAVES = 4 * TEAM_SIZE;
-// Registers move between whole warpgroups, so a producer that gives them up must be one.
-constexpr bool POOLS_REGISTERS = CONSUMERS > 1;
-constexpr int THREADS = CONSUMERS * 128 + (POOLS_REGISTERS ? 128 : 32);
-constexpr int BLOCK = BLOCK_BYTES / sizeof(Element), STEPS = BLOCK_BYTES / 32;
-constexpr int PLANES = TF32_PARTS == 2 ? 2 : 1, PLANE_BYTES = TILE_COLUMNS * BLOCK_BYTES;
-constexpr int X_BYTES = TILE_ROWS * BLOCK_BYTES, STAGE_BYTES = X_BYTES + PLANES * PLANE_BYTES;
-// A consumer has SLABS of 64 rows, and each of its lanes SLAB_SUMS results of a slab.
-constexpr int SLABS = TILE_ROWS / TEAM_SIZE / 64, SLAB_SUMS = TILE_COLUMNS / 2;
-
-// The stages, their barriers, and one thread's place among them.
-struct Ring {
-    u8 *memory;
-    u64 *barriers;
-    int stages, stage = 0, parity = 0;
-
-    FG_DEVICE explicit Ring(int count) : stages(count)
-    {
-        memory = dynamic_shared<u8>() + (0 - shared_address(dynamic_shared<u8>())) % 1024;
-        barriers = (u64 *)(memory + stages * STAGE_BYTES);
-    }
-
-    FG_DEVICE u8 *data() const { return memory + stage * STAGE_BYTES; }
-    FG_DEVICE u64 *turn(int team) const { return barriers + team; }
-    FG_DEVICE u64 *filled(int at) const { return barriers + TEAMS + 2 * at; }
-    FG_DEVICE u64 *emptied(int at) const { return filled(at) + 1; }
-
-    FG_DEVICE void advance()
-    {
-        if (++stage == stages) {
-            stage = 0;
-            parity ^= 1;
-        }
-    }
-
-    FG_DEVICE void skip(int blocks)
-    {
-        parity ^= (stage + blocks) / stages & 1;
-        stage = (stage + blocks) % stages;
-    }
-};
-
-FG_DEVICE void arrive_as_wave(u64 *barrier)
-{
-    if (lane_index() == 0)
-        barrier_arrive(barrier);
-}
-
-FG_DEVICE void copy_weights(const fg_gemm_hopper &p, const Ring &ring, const Item &item, int block)
-{
-    barrier_arrive_expecting(ring.filled(ring.stage), STAGE_BYTES);
-    box_copy_start(ring.data() + X_BYTES, p.weight_map, ring.filled(ring.stage), block * BLOCK,
-                   int(item.group * p.weight_rows + item.column), 0);
-}
-
-// The window of a tile's first row, width first.
-struct Origin {
-    int at[3], image;
-};
-
-FG_DEVICE Origin origin_of(const fg_gemm_hopper &p, const Item &item)
-{
-    Origin origin = {};
-    Index rest = item.row;
-#pragma unroll
-    for (int i = 0; i < SPATIAL; i++) {
-        const fg_gemm_axis &axis = p.axes[2 - i];
-        origin.at[i] = int(divide(rest, axis.output)) * int(axis.stride) - int(axis.pad);
-    }
-    origin.image = int(rest + item.group * p.group_images);
-    return origin;
-}
-
-FG_DEVICE void copy_input(const fg_gemm_hopper &p, const Ring &ring, const Item &item,
-                          const Origin &origin, int block)
-{
-    u64 *filled = ring.filled(ring.stage);
-    if constexpr (SPATIAL == 0) {
-        box_copy_start(ring.data(), p.x_map, filled, block * BLOCK, int(item.row), int(item.group));
-    } else {
-        int channel = divide(block, p.tap_blocks) * BLOCK + int(item.group) * p.group_channels;
-        unsigned short tap[3] = {};
-#pragma unroll
-        for (int i = 0; i < SPATIAL; i++) {
-            const fg_gemm_axis &axis = p.axes[2 - i];
-            tap[i] = (i == SPATIAL - 1 ? block : divide(block, axis.kernel)) * int(axis.dilation);
-        }
-        pixels_copy_start<SPATIAL>(ring.data(), p.x_map, filled, channel, origin.at, origin.image,
-                                   tap);
-    }
-}
-
-FG_DEVICE void produce(const fg_gemm_hopper &p, Ring ring)
-{
-    // Constant weights set out while the launch before is ending.
-    const Item first = item_at(p.work, blockIdx.x);
-    int early = p.work.constant_weights ? least(ring.stages, int(first.blocks)) : 0;
-    Ring ahead = ring;
-#pragma unroll 1
-    for (int i = 0; i < early; i++, ahead.advance())
-        copy_weights(p, ahead, first, int(first.first_block) + i);
-    wait_for_earlier_launch();
-
-    for (Index index = blockIdx.x; index < Index(p.work.items); index += gridDim.x) {
-        const Item item = item_at(p.work, index);
-        const Origin origin = origin_of(p, item);
-#pragma unroll 1
-        for (int i = 0; i < item.blocks; i++, ring.advance()) {
-            if (i >= early) {
-                barrier_wait(ring.emptied(ring.stage), ring.parity ^ 1);
-                copy_weights(p, ring, item, int(item.first_block) + i);
-            }
-            copy_input(p, ring, item, origin, int(item.first_block) + i);
-        }
-        early = 0;
-    }
-}
-
-// Describes swizzled rows to wgmma. Adding n moves it on by 16 * n bytes.
 FG_DEVICE u64 descriptor(const u8 *rows)
 {
-    constexpr u64 SWIZZLE = BLOCK_BYTES == 128 ? 1 : 2, EIGHT_ROWS = 8 * BLOCK_BYTES / 16;
-    return SWIZZLE << 62 | EIGHT_ROWS << 32 | 1 << 16 | shared_address(rows) / 16 % (1 << 14);
+    return describe_rows<BLOCK_BYTES>(shared_address(rows), TRANSPOSED ? SLAB_BYTES : 16);
 }
 
 // Waits for the next stage. After a tile's last, the other team may start to wait for its own: any
@@ -177,56 +62,70 @@ FG_DEVICE void start_split_products(f32 *sums, const SplitBlock &a, const Ring &
     products_fence();
 #pragma unroll
     for (int step = 0; step < STEPS; step++) {
-        held_product_start<TILE_COLUMNS>(sums, a[step].low, high + 2 * step, adds || step > 0);
-        held_product_start<TILE_COLUMNS>(sums, a[step].high, low + 2 * step, true);
+        held_product_start<f32, TILE_COLUMNS>(sums, a[step].low, high + 2 * step, adds || step > 0);
+        held_product_start<f32, TILE_COLUMNS>(sums, a[step].high, low + 2 * step, true);
     }
 #pragma unroll
     for (int step = 0; step < STEPS; step++)
-        held_product_start<TILE_COLUMNS>(sums, a[step].high, high + 2 * step, true);
+        held_product_start<f32, TILE_COLUMNS>(sums, a[step].high, high + 2 * step, true);
     products_commit();
 }
 
-// wgmma rounds its sums toward zero, so with one slab each block is summed apart and then added
-// with rounding to nearest. Two slabs leave no registers for that, and are for short sums alone;
-// one is split while the other's products run.
+// wgmma rounds its sums toward zero, so each block is summed apart and then added with rounding to
+// nearest.
+FG_DEVICE void add_blocks_apart(f32 *sums, Ring &ring, int blocks, int team, int row)
+{
+    f32 part[SLAB_SUMS] = {};
+#pragma unroll 1
+    for (int block = 0; block < blocks; block++, ring.advance()) {
+        acquire(ring, team, block == blocks - 1);
+        SplitBlock a;
+        split_block(a, ring, row);
+        start_split_products(part, a, ring, false);
+        products_wait<0>();
+        pin_all<SLAB_SUMS>(part);
+        arrive_as_wave(ring.emptied(ring.stage));
+#pragma unroll
+        for (int i = 0; i < SLAB_SUMS; i++)
+            sums[i] += part[i];
+    }
+}
+
+// Two slabs leave no registers for that, and are for short sums alone. One is split while the
+// other's products run.
+FG_DEVICE void add_blocks_in_place(f32 *sums, Ring &ring, int blocks, int team, int row)
+{
+    int previous = 0;
+#pragma unroll 1
+    for (int block = 0; block < blocks; block++, ring.advance()) {
+        acquire(ring, team, block == blocks - 1);
+        SplitBlock a[2];
+        split_block(a[0], ring, row);
+        start_split_products(sums, a[0], ring, true);
+        products_wait<1>();
+        if (block > 0)
+            arrive_as_wave(ring.emptied(previous));
+        previous = ring.stage;
+        split_block(a[1], ring, row + 64);
+        start_split_products(sums + (SLABS - 1) * SLAB_SUMS, a[1], ring, true);
+        products_wait<1>();
+    }
+    products_wait<0>();
+    pin_all<SLABS * SLAB_SUMS>(sums);
+    arrive_as_wave(ring.emptied(previous));
+}
+
 FG_DEVICE void multiply_tile(f32 (&sums)[SLABS * SLAB_SUMS], Ring &ring, int blocks, int team,
                              int row)
 {
-    f32 part[SLAB_SUMS] = {};
-    int previous = 0;
 #pragma unroll
     for (int i = 0; i < SLABS * SLAB_SUMS; i++)
         sums[i] = 0;
     pin_all<SLABS * SLAB_SUMS>(sums);
-#pragma unroll 1
-    for (int block = 0; block < blocks; block++, ring.advance()) {
-        acquire(ring, team, block == blocks - 1);
-        SplitBlock a[SLABS];
-        split_block(a[0], ring, row);
-        if constexpr (SLABS == 1) {
-            start_split_products(part, a[0], ring, false);
-            products_wait<0>();
-            pin_all<SLAB_SUMS>(part);
-            arrive_as_wave(ring.emptied(ring.stage));
-#pragma unroll
-            for (int i = 0; i < SLAB_SUMS; i++)
-                sums[i] += part[i];
-        } else {
-            start_split_products(sums, a[0], ring, true);
-            products_wait<1>();
-            if (block > 0)
-                arrive_as_wave(ring.emptied(previous));
-            previous = ring.stage;
-            split_block(a[SLABS - 1], ring, row + 64);
-            start_split_products(sums + (SLABS - 1) * SLAB_SUMS, a[SLABS - 1], ring, true);
-            products_wait<1>();
-        }
-    }
-    if constexpr (SLABS > 1) {
-        products_wait<0>();
-        pin_all<SLABS * SLAB_SUMS>(sums);
-        arrive_as_wave(ring.emptied(previous));
-    }
+    if constexpr (SLABS == 1)
+        add_blocks_apart(sums, ring, blocks, team, row);
+    else
+        add_blocks_in_place(sums, ring, blocks, team, row);
 }
 #else
 // One block's products stay in flight while the next block's are issued.
@@ -245,12 +144,14 @@ FG_DEVICE void multiply_tile(Wide<Element> (&sums)[SLABS * SLAB_SUMS], Ring &rin
         const u64 b = descriptor(ring.data() + X_BYTES);
         products_fence();
 #pragma unroll
-        for (int step = 0; step < STEPS; step++) {
+        for (int i = 0; i < TAPS * STEPS; i++) {
+            const int tap = i / STEPS, step = i % STEPS * (TRANSPOSED ? 16 * BLOCK_BYTES : 32);
 #pragma unroll
             for (int slab = 0; slab < SLABS; slab++)
-                product_start<Element, TILE_COLUMNS>(sums + slab * SLAB_SUMS,
-                                                     a + slab * (64 * BLOCK_BYTES / 16) + 2 * step,
-                                                     b + 2 * step, true);
+                product_start<Element, TILE_COLUMNS, TRANSPOSED>(
+                    sums + slab * SLAB_SUMS,
+                    a + (slab * SLAB_BYTES + tap * BLOCK_BYTES + step) / 16,
+                    b + (tap * PLANE_BYTES + step) / 16, true);
         }
         products_commit();
         products_wait<1>();
@@ -264,16 +165,53 @@ FG_DEVICE void multiply_tile(Wide<Element> (&sums)[SLABS * SLAB_SUMS], Ring &rin
 }
 #endif
 
-FG_DEVICE void consume(const fg_gemm_hopper &p, Ring ring, int consumer)
+// Wave w of every work-group in the cluster sends its sums to that of work-group w % size, which
+// adds them in order. Gives whether this wave is that one.
+FG_DEVICE bool join_cluster(const fg_gemm_hopper &p, const Ring &ring, int rank, int wave,
+                            Sums &sums)
 {
-    constexpr int ROWS = 2 * SLABS, COLUMNS = TILE_COLUMNS / 4;
-    const int team = consumer / TEAM_SIZE, row = consumer % TEAM_SIZE * SLABS * 64;
-    const int wave = threadIdx.x / 32 % TEAM_WAVES;
-    auto row_of = [=](int r) {
-        return row + r / 2 * 64 + wave % 4 * TILE + r % 2 * 8 + lane_index() / 4;
-    };
+    constexpr int COUNT = LANE_ROWS * LANE_COLUMNS;
+    const int others = int(p.cluster.value) - 1;
+    if (TEAMS > 1 || !others)
+        return true;
+    u64 *arrival = ring.barriers->inboxes + wave;
+    const int owner = divide(wave, p.cluster);
+    auto *inbox = (Wide<Element> *)(ring.memory + p.inbox_offset) + wave * others * (COUNT * 32) +
+                  lane_index() * 4;
+    if (rank != owner) {
+        inbox += (rank - (rank > owner)) * (COUNT * 32);
+#pragma unroll
+        for (int i = 0; i < COUNT; i += 4)
+            peer_store(owner, inbox + i * 32, arrival, bit_cast<Pack<u32, 4>>(four_sums(sums, i)));
+        return false;
+    }
+    if (lane_index() == 0)
+        barrier_arrive_expecting(arrival, others * int(32 * sizeof sums));
+    barrier_wait(arrival, 0);
+    add_parts(sums, inbox, others);
+    return true;
+}
+
+// The row of the epilogue's space for a row of the product; past them all if there is none.
+FG_DEVICE Index result_row(const fg_gemm_hopper &p, Index row)
+{
+    if constexpr (TAPS == 1 && !TRANSPOSED)
+        return row;
+    const Index place = divide(row, p.line), lines = Index(p.lines), kept = Index(p.kept);
+    if (place >= kept || row >= lines)
+        return Index(p.work.rows);
+    return TRANSPOSED ? place * lines + row : row * kept + place;
+}
+
+// `wave` counts over all the consumers.
+FG_DEVICE void consume(const fg_gemm_hopper &p, Ring ring, int wave)
+{
+    const int team = wave / TEAM_WAVES, member = wave % TEAM_WAVES;
+    const int row = member / 4 * SLABS * 64, wave_row = row + member % 4 * TILE;
     int owner = 0, turn_parity = team == 0;
-    wait_for_earlier_launch();
+#if BOXES
+    BoxedEpilogue<After> epilogue(p, ring, wave, wave_row);
+#endif
     for (Index index = blockIdx.x; index < Index(p.work.items); index += gridDim.x) {
         const Item item = item_at(p.work, index);
         const bool ours = owner == team;
@@ -282,53 +220,94 @@ FG_DEVICE void consume(const fg_gemm_hopper &p, Ring ring, int consumer)
             ring.skip(int(item.blocks));
             continue;
         }
-        Epilogue<ROWS, COLUMNS, 4, FILTER_RUN, 32> epilogue(p.work, item, row_of, 0);
-        constexpr bool ROOM_TO_PREFETCH = PLANES * ROWS * COLUMNS <= (POOLS_REGISTERS ? 128 : 64);
-        if constexpr (ROOM_TO_PREFETCH)
+        const bool first = index < Index(TEAMS * gridDim.x);
+        int share = item.split, round = member;
+        const int rank = divide(share, p.cluster);
+        const bool finishes = rank == divide(round, p.cluster);
+#if BOXES
+        if (first)
+            wait_for_earlier_launch();
+        epilogue.start(item, finishes);
+#else
+        auto row_of = [&](int r) {
+            return result_row(p, item.row + wave_row + r / 2 * 64 + r % 2 * 8 + lane_index() / 4);
+        };
+        Epilogue<LANE_ROWS, LANE_COLUMNS, 4, FILTER_RUN, 32> epilogue(p.work, item, row_of, 0);
+        constexpr bool ROOM_TO_PREFETCH =
+            PLANES * LANE_ROWS * LANE_COLUMNS <= (POOLS_REGISTERS ? 128 : 64);
+        if (first)
+            wait_for_earlier_launch();
+        if (ROOM_TO_PREFETCH && finishes)
             epilogue.prefetch();
+#endif
         if constexpr (TEAMS > 1)
             barrier_wait(ring.turn(team), turn_parity);
         turn_parity ^= 1;
-        Wide<Element> slabs[SLABS * SLAB_SUMS], sums[ROWS][COLUMNS];
+        Wide<Element> slabs[SLABS * SLAB_SUMS];
         multiply_tile(slabs, ring, int(item.blocks), team, row);
+        Sums sums;
 #pragma unroll
         for (int i = 0; i < SLABS * SLAB_SUMS; i++)
-            sums[i / SLAB_SUMS * 2 + i / 2 % 2][i % SLAB_SUMS / 4 * 2 + i % 2] = slabs[i];
-        if (!join_splits<TEAM_WAVES>(p.work, item, wave, sums))
+            sum_at(sums, i) = slabs[i];
+#if BOXES
+        epilogue.settle();
+#endif
+        if (!join_cluster(p, ring, rank, member, sums) ||
+            !join_shares<TEAM_WAVES>(p.work, item.tile, share, member, sums))
             continue;
+#if !BOXES
         if constexpr (!ROOM_TO_PREFETCH)
             epilogue.prefetch();
+#endif
         epilogue.finish(sums);
     }
+#if BOXES
+    epilogue.close();
+#endif
+}
+
+// A wave creates its barriers one after another, so all the waves share the work.
+FG_DEVICE void create_barriers(const fg_gemm_hopper &p, const Ring &ring, int wave)
+{
+#pragma unroll 1
+    for (int stage = wave; stage < ring.stages; stage += THREADS / 32) {
+        barrier_create(ring.filled(stage), 2);
+        barrier_create(ring.emptied(stage), TEAM_WAVES);
+    }
+    if (BOXES && PER_RESULT && wave < 4 * CONSUMERS)
+        barrier_create(ring.barriers->residuals + wave, 1);
+    if (TEAMS > 1 && wave < TEAMS)
+        barrier_create(ring.turn(wave), TEAM_WAVES);
+    if (TEAMS == 1 && p.cluster.value > 1 && wave < TEAM_WAVES)
+        barrier_create(ring.barriers->inboxes + wave, 1);
+    barriers_publish();
 }
 
 extern "C" __global__ __launch_bounds__(THREADS,
                                         RESIDENT) void gemm_hopper(FG_PARAMETERS(fg_gemm_hopper) p)
 {
     const Ring ring(p.stages);
-    const bool producer = threadIdx.x == CONSUMERS * 128;
-    if (producer) {
-        map_prefetch(p.weight_map);
-        map_prefetch(p.x_map);
-    }
-    if (int(threadIdx.x) < ring.stages) {
-        barrier_create(ring.filled(threadIdx.x), 1);
-        barrier_create(ring.emptied(threadIdx.x), TEAM_WAVES);
-        if (threadIdx.x < TEAMS)
-            barrier_create(ring.turn(threadIdx.x), TEAM_WAVES);
-        barriers_publish();
-    }
-    __syncthreads();
     // The shuffle tells the compiler that a whole wave goes one way.
-    const int warpgroup = shuffle(int(threadIdx.x / 128), 0);
-    if (warpgroup == CONSUMERS) {
+    const int wave = shuffle(int(threadIdx.x / 32), 0), producer = wave - 4 * CONSUMERS;
+    if (producer == 0 || producer == 1)
+        map_prefetch(producer ? p.weight_map : p.x_map);
+    if (BOXES && wave < 2 && (wave == 0 || PER_RESULT))
+        map_prefetch(wave ? p.residual_map : p.result_map);
+    if (elect_lane())
+        create_barriers(p, ring, wave);
+    __syncthreads();
+    if (p.cluster.value > 1)
+        synchronize_cluster();
+    if (producer >= 0) {
         if constexpr (POOLS_REGISTERS)
             registers_shrink<40>();
-        if (producer)
-            produce(p, ring);
+        if (producer == 0 && elect_lane())
+            produce_input(p, ring);
+        if (producer == 1 && elect_lane())
+            produce_weights(p, ring);
     } else {
         if constexpr (POOLS_REGISTERS)
             registers_grow<232>();
-        consume(p, ring, warpgroup);
+        consume(p, ring, wave);
     }
 }

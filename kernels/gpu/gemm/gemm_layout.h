@@ -11,11 +11,18 @@ template <int ROW_BYTES> FG_DEVICE int swizzled(int row, int chunk)
 }
 
 // The filter that goes in a column of the product. A lane's columns are scattered (see matrix.h);
-// in this order they hold runs of RUN adjacent filters, and the next lane the next run, so results
+// in this order they hold `run` adjacent filters, and the next lane the next run, so results
 // leave the registers in wide, contiguous accesses without a trip through local memory.
-template <int LANES_ACROSS, int PAIR, int RUN, class I> FG_DEVICE I filter_in_column(I column)
+template <int LANES_ACROSS, int PAIR, class I> FG_DEVICE I filter_in_column(I column, int run)
 {
-    constexpr int SPAN = LANES_ACROSS * RUN;
-    int place = int(column % SPAN), lane = place / PAIR % LANES_ACROSS;
-    return column - place + lane * RUN + place / (PAIR * LANES_ACROSS) * PAIR + place % PAIR;
+    int place = int(column) & (LANES_ACROSS * run - 1), lane = place / PAIR % LANES_ACROSS;
+    return column - place + lane * run + place / (PAIR * LANES_ACROSS) * PAIR + place % PAIR;
+}
+
+// Describes swizzled rows at an address in local memory to wgmma. Adding n moves it on by 16 * n
+// bytes. `next_slab` is for transposed operands: the bytes from one 64 rows to the next.
+template <int ROW_BYTES> FG_DEVICE u64 describe_rows(u32 address, u64 next_slab = 16)
+{
+    constexpr u64 SWIZZLE = ROW_BYTES == 128 ? 1 : 2, EIGHT_ROWS = 8 * ROW_BYTES / 16;
+    return SWIZZLE << 62 | EIGHT_ROWS << 32 | next_slab / 16 << 16 | address / 16 % (1 << 14);
 }

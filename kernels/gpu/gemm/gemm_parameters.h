@@ -17,11 +17,13 @@ typedef struct fg_gemm_run {
 typedef struct fg_gemm_work {
     long long items, rows, filters;
     long long group_rows, group_filters; /* how far a group moves in the epilogue's space */
-    long long blocks, split_blocks;      /* steps of the main loop: in all, and in each split */
+    long long split_blocks;              /* steps of the main loop in each split */
+    int longer_splits;                   /* the first few have one step more */
+    int shares;                          /* the sums of a tile that meet in memory */
     fg_divisor splits, column_tiles;
     fg_gemm_run runs[4];
     fg_divisor result_sizes[3]; /* of the epilogue's spatial axes */
-    void *partial_sums;         /* for each item */
+    void *partial_sums;         /* for each share of each tile */
     unsigned *arrivals;         /* for each wave of each tile; zero between runs */
     int constant_weights;       /* they may be read before the launch before has ended */
     fg_gpu_tensors tensors;
@@ -43,15 +45,34 @@ typedef struct fg_gemm_tiled {
     fg_gemm_work work;
 } fg_gemm_tiled;
 
+enum { FG_GEMM_MOST_STAGES = 16, FG_GEMM_BARRIER_BYTES = 512 };
+
 typedef struct fg_gemm_hopper {
     __attribute__((aligned(64))) unsigned char x_map[128];
-    unsigned char weight_map[128];
+    unsigned char weight_map[128], result_map[128], residual_map[128];
     int group_channels, group_images; /* how far a group moves those coordinates of x_map */
     int weight_rows, stages;
-    fg_divisor tap_blocks;
+    int x_bytes;      /* that are copied into a stage */
+    int inbox_offset; /* in local memory, from the first stage */
+    fg_divisor tap_blocks, cluster;
+    /* With shared taps, or transposed: the product's rows as lines, of which the first are kept. */
+    fg_divisor line;
+    long long lines, kept;
     fg_gemm_axis axes[3];
     fg_gemm_work work;
 } fg_gemm_hopper;
+
+/* Its tiles run across the width, then down the height, then over images. */
+typedef struct fg_gemm_stem {
+    const void *x, *weights;
+    long long image_stride, channel_stride, line_stride, pixel_stride; /* of x */
+    long long height, width, pad_top, pad_left;
+    long long unpooled_height, unpooled_width, pool_top,
+        pool_left; /* the pooling's input and padding */
+    long long result_height, result_width, tiles;
+    fg_divisor tiles_across, tiles_down;
+    fg_gemm_work work;
+} fg_gemm_stem;
 
 /* Copies [group][row][depth][height][width][channel] from any strides, with zeros around it. */
 typedef struct fg_gemm_arrange {
@@ -64,5 +85,6 @@ typedef struct fg_gemm_arrange {
     long long count;                 /* runs of channels to write */
     /* The sizes of the result, with its runs as near_runs * far_runs. */
     fg_divisor to_rows, to_depth, to_height, to_width, near_runs, far_runs;
+    int filter_run; /* if not 0, rows go in the order of wgmma's columns (filter_in_column) */
     int rows_first; /* neighbouring threads take neighbouring rows, not pixels */
 } fg_gemm_arrange;

@@ -12,6 +12,9 @@
 #include "kernels/gpu/gemm/gemm_parameters.h"
 
 constexpr int AXIS_N = 0, AXIS_C = 1, AXIS_D = 2, RANK = 5;
+// The slots that the epilogue reads: those that are the same in every row, and the rest.
+constexpr unsigned PER_FILTER = still_slots<After::loads, ~(1u << AXIS_C)>;
+constexpr unsigned PER_RESULT = After::loads & ~PER_FILTER;
 
 struct Item {
     Index tile, group, row, column;
@@ -33,69 +36,94 @@ FG_DEVICE Item item_at(const fg_gemm_work &work, Index index)
     index -= Index(run.first_row_tile);
     item.row = divide(index, run.row_tiles) * TILE_ROWS;
     item.group = Index(run.first_group) + index;
-    item.first_block = item.split * Index(work.split_blocks);
-    item.blocks = least(Index(work.split_blocks), Index(work.blocks) - item.first_block);
+    item.first_block =
+        item.split * Index(work.split_blocks) + least(item.split, work.longer_splits);
+    item.blocks = Index(work.split_blocks) + (item.split < work.longer_splits);
     return item;
 }
 
 FG_DEVICE f32 add_sums(f32 a, f32 b) { return a + b; }
 FG_DEVICE i32 add_sums(i32 a, i32 b) { return i32(u32(a) + u32(b)); }
 
-// Each wave leaves its sums in memory, and the last to do so for its part of the tile adds them
-// all in the order of the splits, whichever that wave is. Gives whether `sums` are now whole.
-template <int WAVES, class Sum, int ROWS, int COLUMNS>
-FG_DEVICE bool join_splits(const fg_gemm_work &work, const Item &item, int wave,
-                           Sum (&sums)[ROWS][COLUMNS])
+// A lane's sums in the order of NVIDIA's registers: two rows of two columns at a time.
+template <class Sum, int ROWS, int COLUMNS> FG_DEVICE Sum &sum_at(Sum (&sums)[ROWS][COLUMNS], int i)
+{
+    if (ROWS % 2 || COLUMNS % 2)
+        return sums[i / COLUMNS][i % COLUMNS];
+    return sums[i / (2 * COLUMNS) * 2 + i / 2 % 2][i % (2 * COLUMNS) / 4 * 2 + i % 2];
+}
+
+template <class Sum, int ROWS, int COLUMNS>
+FG_DEVICE Pack<Sum, 4> four_sums(Sum (&sums)[ROWS][COLUMNS], int i)
+{
+    return {{sum_at(sums, i), sum_at(sums, i + 1), sum_at(sums, i + 2), sum_at(sums, i + 3)}};
+}
+
+// Adds `parts` waves' sums, which lie one after another as packs of four from each lane in turn.
+template <class Sum, int ROWS, int COLUMNS>
+FG_DEVICE void add_parts(Sum (&sums)[ROWS][COLUMNS], const Sum *from, int parts)
 {
     constexpr int COUNT = ROWS * COLUMNS, TOGETHER = COUNT < 64 ? 64 / COUNT : 1;
-    const int splits = int(work.splits.value);
-    if (splits == 1)
+#pragma unroll TOGETHER
+    for (int part = 0; part < parts; part++, from += COUNT * FG_WAVE) {
+#pragma unroll
+        for (int i = 0; i < COUNT; i += 4) {
+            Pack<Sum, 4> pack = load_pack<4>(from + i * FG_WAVE);
+#pragma unroll
+            for (int j = 0; j < 4; j++)
+                sum_at(sums, i + j) = add_sums(sum_at(sums, i + j), pack.at[j]);
+        }
+    }
+}
+
+// Each wave leaves its share in memory, and the last to do so for its part of the tile adds them
+// all in order, whichever that wave is. Gives whether `sums` are now whole.
+template <int WAVES, class Sum, int ROWS, int COLUMNS>
+FG_DEVICE bool join_shares(const fg_gemm_work &work, Index tile, int share, int wave,
+                           Sum (&sums)[ROWS][COLUMNS])
+{
+    constexpr int COUNT = ROWS * COLUMNS;
+    if (work.shares == 1)
         return true;
-    const Index part = item.tile * WAVES + wave;
-    Sum *partial = (Sum *)work.partial_sums + i64(part) * splits * (COUNT * FG_WAVE);
+    const Index part = tile * WAVES + wave;
+    Sum *partial = (Sum *)work.partial_sums + i64(part) * work.shares * (COUNT * FG_WAVE);
     partial += lane_index() * 4;
-    // Two rows of two columns, which NVIDIA's matrix units leave in adjacent registers.
-    auto sum_at = [&](int i) -> Sum & {
-        if (ROWS % 2 || COLUMNS % 2)
-            return sums[i / COLUMNS][i % COLUMNS];
-        return sums[i / (2 * COLUMNS) * 2 + i / 2 % 2][i % (2 * COLUMNS) / 4 * 2 + i % 2];
-    };
-    Sum *own = partial + item.split * (COUNT * FG_WAVE);
 #pragma unroll
     for (int i = 0; i < COUNT; i += 4)
-        store_pack(own + i * FG_WAVE,
-                   Pack<Sum, 4>{{sum_at(i), sum_at(i + 1), sum_at(i + 2), sum_at(i + 3)}});
+        store_pack(partial + (share * COUNT + i) * FG_WAVE, four_sums(sums, i));
     __threadfence();
     u32 earlier = shuffle(0u, 0); // every lane has passed its fence
     if (lane_index() == 0)
         earlier = atomicAdd(work.arrivals + part, 1u);
-    if (shuffle(earlier, 0) != u32(splits - 1))
+    if (shuffle(earlier, 0) != u32(work.shares - 1))
         return false;
     __threadfence();
     if (lane_index() == 0)
         work.arrivals[part] = 0;
 #pragma unroll
     for (int i = 0; i < COUNT; i++)
-        sum_at(i) = 0;
-#pragma unroll TOGETHER
-    for (int split = 0; split < splits; split++, partial += COUNT * FG_WAVE) {
-#pragma unroll
-        for (int i = 0; i < COUNT; i += 4) {
-            Pack<Sum, 4> pack = load_pack<4>(partial + i * FG_WAVE);
-#pragma unroll
-            for (int j = 0; j < 4; j++)
-                sum_at(i + j) = add_sums(sum_at(i + j), pack.at[j]);
-        }
-    }
+        sum_at(sums, i) = 0;
+    add_parts(sums, partial, work.shares);
     return true;
+}
+
+// Fills in every coordinate but the channel.
+FG_DEVICE void locate_row(const fg_gemm_work &work, Index row, Index (&at)[RANK])
+{
+#pragma unroll
+    for (int axis = RANK - 1; axis >= AXIS_D; axis--) {
+        bool outermost = (RESULT_AXES & ((1 << axis) - 1)) == 0;
+        at[axis] = !(RESULT_AXES >> axis & 1) ? 0
+                   : outermost                ? row
+                                              : divide(row, work.result_sizes[axis - AXIS_D]);
+    }
+    at[AXIS_N] = RESULT_AXES & 1 ? row : 0;
 }
 
 // The epilogue of one lane's ROWS x COLUMNS sums, whose columns are runs of RUN adjacent filters,
 // RUN * LANES_ACROSS apart. Operands are fetched ahead into about REGISTERS registers.
 template <int ROWS, int COLUMNS, int LANES_ACROSS, int RUN, int REGISTERS> struct Epilogue {
     static constexpr int V = RESULT_RUN < RUN ? RESULT_RUN : RUN, STEPS = COLUMNS / V;
-    static constexpr unsigned PER_FILTER = still_slots<After::loads, ~(1u << AXIS_C)>;
-    static constexpr unsigned PER_RESULT = After::loads & ~PER_FILTER;
     struct FilterValues : Values<PER_FILTER, V> {
     };
     struct ResultValues : Values<PER_RESULT, V> {
@@ -104,6 +132,7 @@ template <int ROWS, int COLUMNS, int LANES_ACROSS, int RUN, int REGISTERS> struc
     };
     static constexpr int FITTING = REGISTERS / (ROWS * ((sizeof(ResultValues) + 3) / 4));
     static constexpr int AHEAD = FITTING < 1 ? 1 : FITTING < STEPS ? FITTING : STEPS;
+    static constexpr int FILTERS_AHEAD = STEPS * sizeof(FilterValues) <= 4 * REGISTERS ? STEPS : 1;
 
     const fg_gemm_work &work;
     Index at[ROWS][RANK];
@@ -112,7 +141,7 @@ template <int ROWS, int COLUMNS, int LANES_ACROSS, int RUN, int REGISTERS> struc
     FilterValues filter_values[STEPS];
     ResultValues result_values[STEPS][ROWS];
 
-    // row(r) is in the tile, and so is `column`, the first of the wave's.
+    // row(r) counts from the group's first. `column`, the wave's first, counts from the tile's.
     template <class Row>
     FG_DEVICE Epilogue(const fg_gemm_work &given, const Item &item, Row row, int column)
         : work(given)
@@ -121,16 +150,8 @@ template <int ROWS, int COLUMNS, int LANES_ACROSS, int RUN, int REGISTERS> struc
         first_filter = item.column + column + lane_index() % LANES_ACROSS * RUN;
 #pragma unroll
         for (int r = 0; r < ROWS; r++) {
-            inside[r] = item.row + row(r) < Index(work.rows);
-            Index rest = item.group * Index(work.group_rows) + (inside[r] ? item.row + row(r) : 0);
-#pragma unroll
-            for (int axis = RANK - 1; axis >= AXIS_D; axis--) {
-                bool outermost = (RESULT_AXES & ((1 << axis) - 1)) == 0;
-                at[r][axis] = !(RESULT_AXES >> axis & 1) ? 0
-                              : outermost                ? rest
-                                          : divide(rest, work.result_sizes[axis - AXIS_D]);
-            }
-            at[r][AXIS_N] = RESULT_AXES & 1 ? rest : 0;
+            inside[r] = row(r) < Index(work.rows);
+            locate_row(work, item.group * Index(work.group_rows) + (inside[r] ? row(r) : 0), at[r]);
         }
     }
 
@@ -161,7 +182,9 @@ template <int ROWS, int COLUMNS, int LANES_ACROSS, int RUN, int REGISTERS> struc
     // Starts the first loads. It may come before the main loop, which then hides their latency.
     FG_DEVICE void prefetch()
     {
-        fetch_filters(0);
+#pragma unroll
+        for (int step = 0; step < FILTERS_AHEAD; step++)
+            fetch_filters(step);
 #pragma unroll
         for (int step = 0; step < AHEAD; step++)
             fetch_results(step);
@@ -171,8 +194,8 @@ template <int ROWS, int COLUMNS, int LANES_ACROSS, int RUN, int REGISTERS> struc
     {
 #pragma unroll
         for (int step = 0; step < STEPS; step++) {
-            if (step + 1 < STEPS)
-                fetch_filters(step + 1);
+            if (step + FILTERS_AHEAD < STEPS)
+                fetch_filters(step + FILTERS_AHEAD);
 #pragma unroll
             for (int r = 0; r < ROWS; r++) {
                 Held held = {filter_values[step], result_values[step][r], {}};

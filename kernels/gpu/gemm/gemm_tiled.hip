@@ -2,27 +2,21 @@
 // of its depth pass through a ring of stages in local memory, by asynchronous copies where the
 // target has them and through registers otherwise.
 //
-// Besides what gemm_results.h needs, the prelude defines the operands' type Element, MATH_MODE,
-// and:
+// Besides what gemm_results.h and gemm_wave.h need, the prelude defines:
 //   WAVES_DOWN, WAVES_ACROSS   how waves share the tile
 //   BLOCK_BYTES, STAGES        one row of a block, and the blocks in the ring
 //   SPATIAL                    how many of the last spatial axes have a window
 //   X_RUN                      adjacent channels in one access of x
 //   X_ROWS_FIRST               neighbouring threads read neighbouring pixels, not channels
-#include "kernels/gpu/gemm/gemm_layout.h"
-#include "kernels/gpu/gemm/gemm_results.h"
-#include "kernels/gpu/gemm/matrix.h"
+#include "kernels/gpu/gemm/gemm_wave.h"
 
-typedef Matrix<Element, MATH_MODE> M;
 constexpr int WAVES = WAVES_DOWN * WAVES_ACROSS, THREADS = WAVES * FG_WAVE;
-constexpr int CHUNK = 16 / sizeof(Element), CHUNKS = BLOCK_BYTES / 16, BLOCK = CHUNK * CHUNKS;
+constexpr int CHUNKS = BLOCK_BYTES / 16, BLOCK = CHUNK * CHUNKS;
 constexpr int X_BYTES = TILE_ROWS * BLOCK_BYTES, STAGE_BYTES = X_BYTES + TILE_COLUMNS * BLOCK_BYTES;
 constexpr bool ASYNCHRONOUS = FG_MATRIX == FG_MATRIX_MMA;
 
-// A wave's matrix tiles, and the rows and columns that a lane has of one.
-constexpr int DOWN = TILE_ROWS / WAVES_DOWN / TILE, ACROSS = TILE_COLUMNS / WAVES_ACROSS / TILE;
-constexpr int LANE_COLUMNS = TILE / M::LANES_ACROSS, LANE_ROWS = SUMS / LANE_COLUMNS;
-constexpr int RUN = FILTER_RUN < ACROSS * LANE_COLUMNS ? FILTER_RUN : ACROSS * LANE_COLUMNS;
+constexpr int WAVE_ROWS = TILE_ROWS / WAVES_DOWN, WAVE_COLUMNS = TILE_COLUMNS / WAVES_ACROSS;
+typedef WaveTile<WAVE_ROWS / TILE, WAVE_COLUMNS / TILE> Share;
 
 // Sixteen bytes on their way to local memory, read WIDTH elements at a time.
 template <int WIDTH> struct Transfer {
@@ -125,10 +119,6 @@ struct Input {
             transfers[i / LINES][i % LINES].finish(
                 stage + swizzled<BLOCK_BYTES>(row(i % LINES), chunk(i / LINES)));
     }
-
-    // Whether 0 <= at < size, in one comparison.
-    static FG_DEVICE bool below(i32 at, i32 size) { return u32(at) < u32(size); }
-    static FG_DEVICE bool below(i64 at, i64 size) { return u64(at) < u64(size); }
 };
 
 // This thread's share of the packed weights, whose rows are padded to whole tiles.
@@ -149,7 +139,7 @@ struct Weights {
         weights = (const Element *)p.weights + (item.group * p.weight_rows + item.column) * p.depth;
 #pragma unroll
         for (int i = 0; i < COUNT; i++) {
-            int filter = filter_in_column<M::LANES_ACROSS, M::PAIR, RUN>(column(i));
+            int filter = Share::filter_in(column(i));
             offsets[i] = filter * Index(p.depth) + int(threadIdx.x % CHUNKS) * CHUNK;
         }
     }
@@ -171,55 +161,13 @@ struct Weights {
     }
 };
 
-FG_DEVICE void close_stage()
+FG_DEVICE auto operand_at(const u8 *rows)
 {
-#if FG_MATRIX == FG_MATRIX_MMA
-    copies_commit();
-#endif
-}
-
-// Afterwards the oldest stage is whole, and no thread still reads the one before it.
-FG_DEVICE void wait_for_stage()
-{
-#if FG_MATRIX == FG_MATRIX_MMA
-    copies_wait<STAGES - 2>();
-#endif
-    __syncthreads();
-}
-
-template <class T> FG_DEVICE auto operand_at(const u8 *rows, int first_row, int first_k)
-{
-    return [=](int row, int k) {
-        int byte = (first_k + k) * int(sizeof(Element));
-        return (const T *)(rows + first_row * BLOCK_BYTES + swizzled<BLOCK_BYTES>(row, byte / 16) +
-                           byte % 16);
+    return [=](int tile, int row, int first, int k) {
+        const u32 byte = (first + k) * sizeof(Element);
+        return rows + tile * (TILE * BLOCK_BYTES) + swizzled<BLOCK_BYTES>(row, byte / 16) +
+               byte % 16;
     };
-}
-
-FG_DEVICE void multiply_block(M::Sum (&sums)[DOWN][ACROSS], const u8 *stage, int row, int column)
-{
-    constexpr int STEPS = M::DRIFTS ? 2 : 1;
-    // Plain multiply-add has many short steps, whose operands would not all fit in registers.
-    constexpr int UNROLLED = M::DEPTH > 4 ? BLOCK : 1;
-#pragma unroll UNROLLED
-    for (int k = 0; k < BLOCK; k += STEPS * M::DEPTH) {
-        M::A a[DOWN][STEPS];
-#pragma unroll
-        for (int i = 0; i < DOWN * STEPS; i++)
-            a[i / STEPS][i % STEPS] = M::load_a(
-                operand_at<Element>(stage, row + i / STEPS * TILE, k + i % STEPS * M::DEPTH));
-#pragma unroll
-        for (int j = 0; j < ACROSS; j++) {
-            M::B b[STEPS];
-#pragma unroll
-            for (int step = 0; step < STEPS; step++)
-                b[step] = M::load_b(operand_at<Weight<Element>>(stage + X_BYTES, column + j * TILE,
-                                                                k + step * M::DEPTH));
-#pragma unroll
-            for (int i = 0; i < DOWN; i++)
-                multiply<M>(sums[i][j], a[i], b);
-        }
-    }
 }
 
 // Starts the first STAGES - 1 blocks. Constant weights set out while the launch before is ending.
@@ -245,19 +193,21 @@ FG_DEVICE void fill_ring(const fg_gemm_tiled &p, const Item &item, Input &input,
 }
 
 FG_DEVICE void main_loop(const fg_gemm_tiled &p, const Item &item, Input &input, Weights &weights,
-                         M::Sum (&sums)[DOWN][ACROSS], int row, int column)
+                         Share &share, int row, int column)
 {
     u8 *ring = dynamic_shared<u8>();
     int reading = 0, writing = (STAGES - 1) * STAGE_BYTES;
 #pragma unroll 1
     for (Index ahead = STAGES - 1; ahead < item.blocks + STAGES - 1; ahead++) {
-        wait_for_stage();
+        // The oldest stage is then whole, and no thread still reads the one before it.
+        wait_for_stages<STAGES - 2>();
         if (ahead < item.blocks) {
             input.start(p, ring + writing, item.first_block + ahead);
             weights.start(p, ring + writing, item.first_block + ahead);
         }
         close_stage();
-        multiply_block(sums, ring + reading, row, column);
+        share.add_products<BLOCK>(operand_at(ring + reading + row * BLOCK_BYTES),
+                                  operand_at(ring + reading + X_BYTES + column * BLOCK_BYTES));
         if (ahead < item.blocks) {
             input.finish(ring + writing);
             weights.finish(ring + writing);
@@ -267,44 +217,28 @@ FG_DEVICE void main_loop(const fg_gemm_tiled &p, const Item &item, Input &input,
     }
 }
 
-// Which of a matrix tile's results is in a lane's row r and column c.
-FG_DEVICE int sum_index(int r, int c)
-{
-    return (c / M::PAIR * LANE_ROWS + r) * M::PAIR + c % M::PAIR;
-}
-
 FG_KERNEL(THREADS) gemm_tiled(FG_PARAMETERS(fg_gemm_tiled) p)
 {
-    constexpr int ROWS = DOWN * LANE_ROWS, COLUMNS = ACROSS * LANE_COLUMNS;
     const i64 index = i64(blockIdx.y) * gridDim.x + blockIdx.x;
     if (index >= p.work.items)
         return wait_for_earlier_launch();
     const Item item = item_at(p.work, Index(index));
     const int wave = threadIdx.x / FG_WAVE;
-    const int row = wave / WAVES_ACROSS * DOWN * TILE, column = wave % WAVES_ACROSS * ACROSS * TILE;
+    const int row = wave / WAVES_ACROSS * WAVE_ROWS, column = wave % WAVES_ACROSS * WAVE_COLUMNS;
     Input input(p, item);
     Weights weights(p, item);
     fill_ring(p, item, input, weights);
 
-    auto row_of = [=](int r) {
-        return row + r / LANE_ROWS * TILE + M::row(sum_index(r % LANE_ROWS, 0));
-    };
-    Epilogue<ROWS, COLUMNS, M::LANES_ACROSS, RUN, 32> epilogue(p.work, item, row_of, column);
-    constexpr bool ROOM_TO_PREFETCH = ROWS * COLUMNS <= 32 && ROWS <= 4;
+    Share::Results epilogue(
+        p.work, item, [=](int r) { return item.row + row + Share::row(r); }, column);
+    constexpr bool ROOM_TO_PREFETCH = Share::ROWS * Share::COLUMNS <= 32 && Share::ROWS <= 4;
     if constexpr (ROOM_TO_PREFETCH)
         epilogue.prefetch();
-    M::Sum tiles[DOWN][ACROSS] = {};
-    main_loop(p, item, input, weights, tiles, row, column);
-
-    Wide<Element> sums[ROWS][COLUMNS];
-#pragma unroll
-    for (int r = 0; r < ROWS; r++) {
-#pragma unroll
-        for (int c = 0; c < COLUMNS; c++)
-            sums[r][c] = tiles[r / LANE_ROWS][c / LANE_COLUMNS]
-                             .at[sum_index(r % LANE_ROWS, c % LANE_COLUMNS)];
-    }
-    if (!join_splits<WAVES>(p.work, item, wave, sums))
+    Share share;
+    main_loop(p, item, input, weights, share, row, column);
+    Share::Sums sums;
+    share.gather(sums);
+    if (!join_shares<WAVES>(p.work, item.tile, item.split, wave, sums))
         return;
     if constexpr (!ROOM_TO_PREFETCH)
         epilogue.prefetch();

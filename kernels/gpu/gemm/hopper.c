@@ -1,5 +1,5 @@
 /* The host's side of gemm_hopper.hip. */
-#include "kernels/gpu/gemm/gemm.h"
+#include "kernels/gpu/gemm/hopper.h"
 
 #include <math.h>
 
@@ -14,33 +14,76 @@ static const fg_gemm_tile tiles[] = {
     {128, 64, 1, 2, 1},
     /* Two take tiles in turn. */
     {128, 128, 2, 1, 1},
-    {64, 256, 2, 1, 1},
-    {128, 64, 2, 1, 1},
     {64, 128, 2, 1, 1},
+    {128, 64, 2, 1, 1},
     /* One, with room beside it for other work-groups, of this launch or the next. */
     {64, 128, 1, 1, 2},
     {128, 64, 1, 1, 2},
     {64, 64, 1, 1, 2},
-    {64, 64, 1, 1, 3},
-    {128, 32, 1, 1, 3},
+    {128, 32, 1, 1, 2},
     {64, 32, 1, 1, 3}};
 
-enum {
-    MOST_STAGES = 16,
-    RESERVED_BYTES = 1024,
-    ALIGNMENT_BYTES = 1024,
-    BARRIER_BYTES = 8 * (2 + 2 * MOST_STAGES)
-};
-
-static int count_planes(const fg_gemm *gemm) { return gemm->tf32_parts == 2 ? 2 : 1; }
+enum { RESERVED_BYTES = 1024, ALIGNMENT_BYTES = 1024 };
 
 static int stage_bytes(const fg_gemm *gemm)
 {
-    return (gemm->tile.rows + count_planes(gemm) * gemm->tile.columns) * gemm->block_bytes;
+    return (stage_rows(gemm) + gemm->taps * count_planes(gemm) * gemm->tile.columns) *
+           gemm->block_bytes;
+}
+
+static int count_consumers(const fg_gemm *gemm) { return gemm->tile.teams * gemm->tile.team_size; }
+
+/* For each consumer wave. A residual takes the whole tile's. */
+static int count_boxes(const fg_gemm *gemm)
+{
+    if (!gemm->box_bytes)
+        return 0;
+    const fg_problem *problem = gemm->task->problem;
+    int all = gemm->tile.rows / gemm->waves / BOX_ROWS * gemm->tile.columns *
+              result_bytes(problem) / gemm->box_bytes;
+    return fg_gemm_per_result_slots(problem)
+               ? all
+               : (int)fg_min(all, stage_bytes(gemm) >= 48 << 10 || gemm->resident > 1 ? 1 : 2);
+}
+
+/* What the boxed epilogue's pairs of filters' values take, at most. */
+static int filter_value_bytes(const fg_gemm *gemm)
+{
+    const fg_problem *problem = gemm->task->problem;
+    unsigned slots = fg_expr_slots(&problem->after, FG_LOAD) & ~fg_gemm_per_result_slots(problem);
+    int64_t count = 0, widest = 0;
+    for (int slot = 0; gemm->box_bytes && slot < problem->slot_count; slot++) {
+        if (slots >> slot & 1) {
+            count++;
+            widest = fg_max(widest, (int64_t)fg_dtype_size(problem->slots[slot].dtype));
+        }
+    }
+    return (int)fg_round_up(2 * count * widest, 16) * gemm->tile.columns / 2 *
+           count_consumers(gemm);
+}
+
+/* From the end of the stages to the inboxes. */
+static int fixed_bytes(const fg_gemm *gemm)
+{
+    return 4 * count_consumers(gemm) * count_boxes(gemm) * BOX_ROWS * gemm->box_bytes +
+           FG_GEMM_BARRIER_BYTES + filter_value_bytes(gemm);
+}
+
+static int inbox_bytes(const fg_gemm *gemm)
+{
+    int wave_bytes = gemm->tile.rows * gemm->tile.columns * 4 / gemm->waves;
+    return (int)fg_divide_up(gemm->waves, gemm->cluster) * (gemm->cluster - 1) * wave_bytes;
+}
+
+static int shared_bytes(const fg_gemm *gemm, int stages)
+{
+    return ALIGNMENT_BYTES + stages * stage_bytes(gemm) + fixed_bytes(gemm) + inbox_bytes(gemm);
 }
 
 static int64_t count_groups(const fg_gemm *gemm)
 {
+    if (gemm->cluster > 1)
+        return gemm->items;
     return fg_min(gemm->items, (int64_t)gemm->task->target->units * gemm->resident);
 }
 
@@ -50,126 +93,31 @@ static int count_stages(const fg_gemm *gemm)
     int64_t sharing =
         fg_min(gemm->resident, 1 + fg_divide_up(gemm->items, gemm->task->target->units));
     int64_t share = (gemm->task->target->shared_bytes + RESERVED_BYTES) / sharing;
-    int64_t fitting =
-        (share - RESERVED_BYTES - ALIGNMENT_BYTES - BARRIER_BYTES) / stage_bytes(gemm);
+    int64_t fitting = (share - RESERVED_BYTES - shared_bytes(gemm, 0)) / stage_bytes(gemm);
     int64_t needed = fg_divide_up(gemm->items, count_groups(gemm)) * gemm->split_blocks;
-    return (int)fg_max(2, fg_min(fg_min(fitting, needed), MOST_STAGES));
+    return (int)fg_max(2, fg_min(fg_min(fitting, needed), FG_GEMM_MOST_STAGES));
 }
 
 static void shape(fg_gemm *gemm)
 {
     int64_t bytes = gemm->conv.channels * gemm->element_bytes;
     /* Short blocks are slower, but less of the last one is zeros. */
-    gemm->block_bytes = 5 * fg_round_up(bytes, 64) <= 4 * fg_round_up(bytes, 128) ? 64 : 128;
+    bool short_blocks = 5 * fg_round_up(bytes, 64) <= 4 * fg_round_up(bytes, 128);
+    gemm->block_bytes = short_blocks && !is_transposed(gemm) ? 64 : 128;
     gemm->tap_depth = fg_round_up(bytes, gemm->block_bytes) / gemm->element_bytes;
     if (gemm->dtype == FG_F32)
         gemm->tf32_parts = gemm->task->math == FG_MATH_FAST ? 1 : 2;
     gemm->wgmma_order = true;
     gemm->waves = 4 * gemm->tile.team_size;
-    gemm->resident = gemm->tile.resident;
-}
-
-/* A map's stride must be positive even along an axis of size 1. */
-static uint64_t map_stride(const fg_gemm *gemm, int64_t size, int64_t stride)
-{
-    return (uint64_t)(size == 1 ? 16 : stride * gemm->element_bytes);
-}
-
-/* An im2col map has no axis for groups. They follow one another along its images in scratch, and
- * along its channels in place. */
-static bool groups_are_images(const fg_gemm *gemm) { return gemm->input != FG_GEMM_IN_PLACE; }
-
-/* How far the last window starts past the input's last element. */
-static int64_t upper_corner(const fg_window *window, int axis)
-{
-    return (window->output[axis] - 1) * window->stride[axis] - window->pad[axis] -
-           (window->input[axis] - 1);
-}
-
-static fg_tensor_map input_map(const fg_gemm *gemm, fg_buffer x)
-{
-    const fg_conv *conv = &gemm->conv;
-    fg_tensor_map map = {
-        .buffer = x,
-        .element_bytes = gemm->element_bytes,
-        .rank = gemm->spatial ? gemm->spatial + 2 : 3,
-        .sizes = {(uint64_t)conv->channels},
-        .box = {(uint32_t)(gemm->block_bytes / gemm->element_bytes), (uint32_t)gemm->tile.rows, 1},
-        .element_strides = {1, 1, 1, 1, 1},
-        .swizzle_bytes = gemm->block_bytes,
-        .im2col = gemm->spatial > 0};
-    if (!map.im2col) {
-        map.sizes[1] = (uint64_t)gemm->rows;
-        map.sizes[2] = (uint64_t)conv->groups;
-        map.strides[0] = map_stride(gemm, gemm->rows, gemm->x.strides[FG_AXIS_N]);
-        map.strides[1] = map_stride(gemm, conv->groups, conv->x_group_stride);
-        return map;
+    gemm->resident = (int)fg_min(gemm->tile.resident, gemm->tf32_parts == 2 ? 2 : 3);
+    int bytes_out = result_bytes(gemm->task->problem);
+    if (is_transposed(gemm)) {
+        gemm->filter_run = 2;
+    } else if (gemm->taps == 1 && gemm->tile.columns * bytes_out >= 64 &&
+               fg_hopper_suits_boxes(gemm)) {
+        gemm->box_bytes = (int)fg_min(128, gemm->tile.columns * bytes_out);
+        gemm->filter_run = gemm->box_bytes / 4 / bytes_out;
     }
-    for (int i = 0; i < gemm->spatial; i++) {
-        int axis = FG_SPATIAL - 1 - i;
-        map.sizes[i + 1] = (uint64_t)conv->window.input[axis];
-        map.strides[i] =
-            map_stride(gemm, conv->window.input[axis], gemm->x.strides[FG_AXIS_D + axis]);
-        map.element_strides[i + 1] = (uint32_t)conv->window.stride[axis];
-        map.lower_corner[i] = (int)-conv->window.pad[axis];
-        map.upper_corner[i] = (int)upper_corner(&conv->window, axis);
-    }
-    int64_t images = conv->batch * (groups_are_images(gemm) ? conv->groups : 1);
-    map.sizes[0] *= (uint64_t)(groups_are_images(gemm) ? 1 : conv->groups);
-    map.sizes[map.rank - 1] = (uint64_t)images;
-    map.strides[map.rank - 2] = map_stride(gemm, images, gemm->x.strides[FG_AXIS_N]);
-    return map;
-}
-
-static fg_tensor_map weight_map(const fg_gemm *gemm, fg_buffer weights)
-{
-    uint64_t plane = (uint64_t)fg_gemm_weight_plane(gemm), depth = (uint64_t)gemm->depth;
-    uint64_t bytes = (uint64_t)gemm->element_bytes;
-    return (fg_tensor_map){.buffer = weights,
-                           .element_bytes = gemm->element_bytes,
-                           .rank = 3,
-                           .sizes = {depth, plane / depth, (uint64_t)count_planes(gemm)},
-                           .strides = {depth * bytes, plane * bytes},
-                           .box = {(uint32_t)(gemm->block_bytes / gemm->element_bytes),
-                                   (uint32_t)gemm->tile.columns, (uint32_t)count_planes(gemm)},
-                           .element_strides = {1, 1, 1},
-                           .swizzle_bytes = gemm->block_bytes};
-}
-
-/* The copy engine's corners and taps share 16 bits among the spatial axes. */
-static bool window_fits(const fg_gemm *gemm, fg_reason *why)
-{
-    const fg_window *window = &gemm->conv.window;
-    for (int axis = FG_SPATIAL - gemm->spatial; axis < FG_SPATIAL; axis++) {
-        int64_t limit = 1 << (16 / gemm->spatial - 1), lower = -window->pad[axis];
-        int64_t upper = upper_corner(window, axis);
-        int64_t reach = (window->kernel[axis] - 1) * window->dilation[axis];
-        if (window->stride[axis] > 8)
-            return fg_refuse(why, "needs strides of at most 8, got %lld",
-                             (long long)window->stride[axis]);
-        if (fg_min(lower, upper) < -limit || fg_max(lower, upper) >= limit || reach >= 2 * limit)
-            return fg_refuse(
-                why, "needs padding and filters that reach less than %lld, got %lld and %lld",
-                (long long)limit, (long long)window->pad[axis], (long long)reach);
-    }
-    return true;
-}
-
-static bool input_fits(const fg_gemm *gemm, fg_reason *why)
-{
-    const fg_conv *conv = &gemm->conv;
-    if (fg_gemm_aligned_channels(gemm) * gemm->element_bytes < 16)
-        return fg_refuse(why, "needs x with channels last, aligned to 16 bytes");
-    if (gemm->spatial && conv->groups > 1 && !groups_are_images(gemm) &&
-        (conv->x_group_stride != conv->channels || gemm->tap_depth != conv->channels))
-        return fg_refuse(why, "needs groups of whole blocks, got %lld channels",
-                         (long long)conv->channels);
-    fg_tensor_map map = input_map(gemm, fg_slot(FG_SLOT_X));
-    for (int axis = 0; axis < map.rank; axis++)
-        if (map.sizes[axis] > INT32_MAX / 2 ||
-            (axis > 0 && (!map.strides[axis - 1] || map.strides[axis - 1] >> 40)))
-            return fg_refuse(why, "needs x with positive strides, and under 2^30 along each axis");
-    return true;
 }
 
 static bool fits(const fg_gemm *gemm, fg_reason *why)
@@ -182,34 +130,109 @@ static bool fits(const fg_gemm *gemm, fg_reason *why)
     if (gemm->depth > INT32_MAX / 2 || fg_gemm_weight_plane(gemm) / gemm->depth > INT32_MAX / 2)
         return fg_refuse(why, "needs under 2^30 filters, and as few weights in each");
     /* Split products need a second set of sums, unless they may drift. */
-    int most_columns = tile->teams * tile->team_size > 1 ? 128 : 64;
+    int most_columns = count_consumers(gemm) > 1 ? 128 : 64;
     if (gemm->tf32_parts == 2 &&
-        ((tile->rows > 64 * tile->team_size && !gemm->may_drift) || tile->columns > most_columns ||
-         (tile->resident > 2 && tile->columns > 32)))
+        ((tile->rows > 64 * tile->team_size && !gemm->may_drift) || tile->columns > most_columns))
         return fg_refuse(why, "needs a smaller tile for split products");
-    return window_fits(gemm, why) && input_fits(gemm, why);
+    if (is_transposed(gemm) && (tile->columns < SLAB || gemm->rows > INT32_MAX / 2))
+        return fg_refuse(why, "needs tiles of whole slabs, and under 2^30 rows");
+    if (gemm->splits > 1 && tile->teams > 1)
+        return fg_refuse(why, "needs one team to split a sum");
+    if (shared_bytes(gemm, 2) > gemm->task->target->shared_bytes)
+        return fg_refuse(why, "needs %d bytes of local memory", shared_bytes(gemm, 2));
+    return fg_hopper_input_fits(gemm, why);
+}
+
+/* The numbers in these costs are fitted to an H100's times for some 270 convolutions under every
+ * configuration. The cheapest is then 2% slower than the fastest, on average. */
+
+/* For one block, at the nominal rate. */
+static double products_cost(const fg_gemm *gemm)
+{
+    const fg_target *target = gemm->task->target;
+    double area = gemm->tile.rows * gemm->tile.columns * (gemm->tf32_parts == 2 ? 3 : 1);
+    return area * gemm->taps * gemm->block_bytes * target->units / target->matrix_rate;
+}
+
+/* One block on a multiprocessor: wgmma, or its reads of local memory with the copy engine's
+ * writes. */
+static double block_cost(const fg_gemm *gemm)
+{
+    const double local_bytes_rate = 307e3;
+    bool splits = gemm->tf32_parts == 2;
+    double columns = gemm->tile.columns * (splits ? 3 : 1), bytes = gemm->taps * gemm->block_bytes;
+    double local = gemm->tile.rows * (1 + columns / SLAB) * bytes + stage_bytes(gemm);
+    return fmax(products_cost(gemm) * (splits ? 1 + 5.0 / gemm->tile.columns : 1.03),
+                local / local_bytes_rate);
+}
+
+/* The main loops of `each` items, where a multiprocessor has `room` for so many at once. */
+static double loops_cost(const fg_gemm *gemm, double each, int room)
+{
+    double blocks = (double)gemm->split_blocks, rounds = ceil(each / room);
+    double block = block_cost(gemm), latency = block;
+    /* A warpgroup that sums blocks apart waits for each. */
+    if (gemm->tf32_parts == 2 && gemm->tile.rows == SLAB * gemm->tile.team_size)
+        latency = fmax(latency, 1.5 * block / gemm->tile.team_size + 0.22);
+    int stages = count_stages(gemm);
+    if (stages < blocks * rounds)
+        latency = fmax(latency, (0.35 + 1.36 * block) / (stages - 1));
+    return blocks * fmax(each * block, rounds * latency);
+}
+
+static double epilogue_cost(const fg_gemm *gemm)
+{
+    double area = gemm->tile.rows * gemm->tile.columns;
+    return 0.13 + area / (fg_gemm_per_result_slots(gemm->task->problem) ? 15.3e3
+                          : gemm->box_bytes                             ? 18.3e3
+                                                                        : 21e3);
+}
+
+/* The cache is faster with what several work-groups read at about the same time. */
+static double cache_cost(const fg_gemm *gemm)
+{
+    double block_bytes = copied_rows(gemm) * gemm->block_bytes / sqrt((double)gemm->column_tiles) +
+                         0.6 * stage_bytes(gemm);
+    return (double)gemm->items * (double)gemm->split_blocks * block_bytes /
+           (3 * gemm->task->target->bytes_rate);
 }
 
 static double cost(const fg_gemm *gemm)
 {
     const fg_target *target = gemm->task->target;
-    double area = gemm->tile.rows * gemm->tile.columns;
-    double rate = 0.8 * target->matrix_rate / target->units;
-    double products = area * gemm->block_bytes * (gemm->tf32_parts == 2 ? 3 : 1) / rate;
-    /* Splitting x costs as much for few columns as for many, and a second set of sums adds to it.
-     */
-    if (gemm->tf32_parts == 2)
-        products *= (gemm->tile.columns < 128 ? 1.17 : 1) *
-                    (gemm->tile.rows > 64 * gemm->tile.team_size ? 1 : 1.04);
-    double block = fmax(products, stage_bytes(gemm) / 65e3);
-    double each = (double)fg_divide_up(gemm->items, target->units);
-    double epilogue = area / 20e3, loop = (double)gemm->split_blocks * block;
-    bool overlapped = gemm->tile.teams * gemm->resident > 1;
-    double busy =
-        overlapped ? each * fmax(loop, epilogue) + 2 * epilogue : each * (loop + epilogue);
-    double memory = fg_gemm_memory_cost(gemm);
-    return target->launch_us + 1 + fmax(busy, memory) + 0.1 * fmin(busy, memory) +
-           fg_gemm_join_cost(gemm);
+    int share = shared_bytes(gemm, count_stages(gemm)) + RESERVED_BYTES;
+    int room = (int)fg_min(gemm->resident, (target->shared_bytes + RESERVED_BYTES) / share);
+    /* A cluster lies within one group of multiprocessors, which leaves some over. */
+    double usable = gemm->cluster <= 2 ? 1 : gemm->cluster == 6 ? 0.82 : 0.91;
+    double load = (double)gemm->items / (usable * target->units), each = ceil(load);
+    double loops = loops_cost(gemm, each, room), epilogue = epilogue_cost(gemm);
+    double earlier = (each - 1) * epilogue;
+    double busy = epilogue + (gemm->tile.teams * room > 1
+                                  ? fmax(loops, 1.3 * earlier) + 0.12 * fmin(loops, earlier)
+                                  : loops + earlier);
+    busy = fg_gemm_overlap(busy, cache_cost(gemm));
+    /* Power limits the rate at which all the multiprocessors can multiply. */
+    double powered =
+        1.32 * products_cost(gemm) * (double)(gemm->items * gemm->split_blocks) / target->units;
+    busy += 0.8 * fmax(0, powered - busy);
+    /* With room left over, a launch starts up while the one before is running. */
+    if (load + 1 <= room || load <= 0.5)
+        busy -= 0.36;
+    if (gemm->cluster > 1)
+        busy += 0.05 + inbox_bytes(gemm) / 38e3 + 0.4 * load;
+    return fg_gemm_launch_cost(gemm, fmax(busy + 0.09, 0.01),
+                               fg_problem_bytes(gemm->task->problem));
+}
+
+static void describe_lines(const fg_gemm *gemm, fg_gemm_hopper *p)
+{
+    const fg_conv *posed = &gemm->task->problem->conv;
+    int64_t line = is_transposed(gemm) ? gemm->tap_depth : gemm->conv.window.output[2];
+    p->line = fg_gpu_divisor(line);
+    p->lines = gemm->rows / line;
+    p->kept = is_transposed(gemm) ? posed->batch : posed->window.output[2];
+    if (gemm->taps > 1)
+        p->axes[2].kernel = fg_gpu_divisor(1);
 }
 
 static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
@@ -223,22 +246,26 @@ static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
     fg_gpu_define(launch, "TEAM_SIZE", gemm->tile.team_size);
     fg_gpu_define(launch, "RESIDENT", gemm->resident);
     fg_gpu_define(launch, "TF32_PARTS", gemm->tf32_parts);
+    fg_gpu_define(launch, "TAPS", gemm->taps);
+    fg_gpu_define(launch, "TRANSPOSED", is_transposed(gemm));
+    fg_gpu_define(launch, "BOXES", count_boxes(gemm));
+    fg_gpu_define(launch, "BOX_BYTES", gemm->box_bytes);
     fg_gemm_hopper *p = launch->parameters;
-    p->group_channels = groups_are_images(gemm) ? 0 : (int)gemm->conv.channels;
-    p->group_images = groups_are_images(gemm) ? (int)gemm->conv.batch : 0;
     p->weight_rows = (int)gemm->column_tiles * gemm->tile.columns;
+    p->x_bytes = copied_rows(gemm) * gemm->block_bytes;
     p->stages = count_stages(gemm);
+    p->inbox_offset = p->stages * stage_bytes(gemm) + fixed_bytes(gemm);
+    p->cluster = fg_gpu_divisor(gemm->cluster);
     p->tap_blocks = fg_gpu_divisor(gemm->tap_depth * gemm->element_bytes / gemm->block_bytes);
     fg_gemm_describe_axes(gemm, p->axes);
-    const fg_tensor_map maps[] = {input_map(gemm, x), weight_map(gemm, weights)};
-    fg_launch_map(recipe, launch, p->x_map, &maps[0]);
-    fg_launch_map(recipe, launch, p->weight_map, &maps[1]);
+    describe_lines(gemm, p);
     fg_gemm_bind_work(gemm, buffers, recipe, launch, &p->work);
-    int consumers = gemm->tile.teams * gemm->tile.team_size;
-    launch->block[0] = (uint32_t)(consumers * 128 + (consumers > 1 ? 128 : 32));
+    fg_hopper_bind_maps(gemm, x, weights, buffers, recipe, launch);
+    int consumers = count_consumers(gemm);
+    launch->block[0] = (uint32_t)(consumers * 128 + (consumers > 1 ? 128 : 64));
     launch->grid[0] = (uint32_t)count_groups(gemm);
-    launch->shared_bytes =
-        (uint32_t)(p->stages * stage_bytes(gemm) + ALIGNMENT_BYTES + BARRIER_BYTES);
+    launch->cluster = gemm->cluster > 1 ? (uint32_t)gemm->cluster : 0;
+    launch->shared_bytes = (uint32_t)shared_bytes(gemm, p->stages);
     return launch;
 }
 

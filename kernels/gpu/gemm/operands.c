@@ -31,6 +31,7 @@ static void describe(const arrangement *plan, const fg_operand *source, int64_t 
     p->width = plan->from[WIDTH];
     p->channels = plan->from[CHANNEL];
     p->left = plan->left;
+    p->filter_run = plan->filter_run;
     p->plane = fg_product(plan->to, RANK);
     p->count = p->plane / run;
     p->to_rows = fg_gpu_divisor(plan->to[ROW]);
@@ -58,7 +59,6 @@ static fg_buffer append(const fg_gemm *gemm, const arrangement *plan, const fg_b
     fg_gpu_define_type(launch, "From", source->dtype);
     fg_gpu_define_type(launch, "To", fg_is_float(gemm->dtype) ? gemm->dtype : source->dtype);
     fg_gpu_define(launch, "CHANNEL_RUN", run);
-    fg_gpu_define(launch, "FILTER_RUN", plan->filter_run);
     fg_gpu_define(launch, "TF32_PARTS", plan->tf32_parts);
     fg_gemm_arrange *p = launch->parameters;
     describe(plan, source, run, run * gemm->element_bytes, p);
@@ -71,9 +71,14 @@ static fg_buffer append(const fg_gemm *gemm, const arrangement *plan, const fg_b
     return result;
 }
 
+static bool copies_x(const fg_gemm *gemm)
+{
+    return gemm->input == FG_GEMM_STAGED || gemm->input == FG_GEMM_FOLDED;
+}
+
 fg_buffer fg_gemm_append_input(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe)
 {
-    if (gemm->input == FG_GEMM_IN_PLACE)
+    if (!copies_x(gemm))
         return buffers ? buffers[FG_SLOT_X] : fg_slot(FG_SLOT_X);
     const fg_conv *conv = &gemm->task->problem->conv;
     const int64_t *input = conv->window.input;
@@ -90,6 +95,8 @@ fg_buffer fg_gemm_append_input(const fg_gemm *gemm, const fg_buffer *buffers, fg
 
 fg_buffer fg_gemm_append_weights(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe)
 {
+    if (gemm->input == FG_GEMM_TRANSPOSED)
+        return buffers ? buffers[FG_SLOT_W] : fg_slot(FG_SLOT_W);
     const fg_problem *problem = gemm->task->problem;
     const fg_conv *conv = &problem->conv;
     const int64_t *kernel = conv->window.kernel;
@@ -115,12 +122,14 @@ static double copy_cost(const fg_gemm *gemm, int64_t elements)
            2 * (double)elements * gemm->element_bytes / (efficiency * target->bytes_rate);
 }
 
-double fg_gemm_operands_cost(const fg_gemm *gemm)
+double fg_gemm_input_cost(const fg_gemm *gemm)
 {
-    double cost = 0;
-    if (gemm->input != FG_GEMM_IN_PLACE)
-        cost += copy_cost(gemm, fg_gemm_staged_elements(gemm));
-    if (!gemm->task->problem->slots[FG_SLOT_W].constant)
-        cost += copy_cost(gemm, fg_gemm_weight_plane(gemm) * fg_max(1, gemm->tf32_parts));
-    return cost;
+    return copies_x(gemm) ? copy_cost(gemm, fg_gemm_staged_elements(gemm)) : 0;
+}
+
+double fg_gemm_weights_cost(const fg_gemm *gemm)
+{
+    if (gemm->task->problem->slots[FG_SLOT_W].constant || gemm->input == FG_GEMM_TRANSPOSED)
+        return 0;
+    return copy_cost(gemm, fg_gemm_weight_plane(gemm) * fg_max(1, gemm->tf32_parts));
 }

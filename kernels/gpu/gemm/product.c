@@ -64,6 +64,7 @@ static void configure(const fg_task *task, const fg_product_shape *shape, const 
     pose(task, shape, &made->problem);
     made->task = (fg_task){task->solver, &made->problem, task->target, task->math, INT64_MAX};
     fg_gemm_pose(&made->task, config, &made->gemm);
+    made->gemm.stacked = true;
     shorten(shape, &made->gemm);
     /* Rounding toward zero was measured to leave a relative error of up to 2e-9 times this. */
     made->gemm.may_drift = (double)shape->depth * fmax(shape->error_gain, 4) < 2750;
@@ -75,11 +76,10 @@ int fg_product_configs(const fg_task *task, const fg_product_shape *shape,
     int count = 0;
     /* Where wgmma fits, mma.sync takes up to twice as long. */
     for (int kernel = FG_GEMM_HOPPER; kernel >= FG_GEMM_TILED && !count; kernel--) {
-        for (int tile = 0, tile_count = 1; tile < tile_count; tile++) {
+        for (int tile = 0; tile < fg_gemm_kernel_at(kernel)->tile_count; tile++) {
             const fg_config config = {{kernel, tile, FG_GEMM_IN_PLACE, 1}};
             product made;
             configure(task, shape, &config, &made);
-            tile_count = made.gemm.kernel->tile_count;
             if (made.gemm.kernel->fits(&made.gemm, why))
                 configs[count++] = config;
         }

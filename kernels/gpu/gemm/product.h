@@ -20,7 +20,7 @@ typedef struct fg_product_shape {
 } fg_product_shape;
 
 /* The caller writes b as the main loop reads it: [part][count][columns][depth], padded with zeros.
- * `filter_run` and `tf32_parts` are as in gemm_arrange.hip. */
+ * `filter_run` and `tf32_parts` are as for gemm_arrange.hip. */
 typedef struct fg_product_layout {
     int64_t columns, depth;
     int filter_run, tf32_parts;

@@ -40,6 +40,16 @@ template <class T> FG_DEVICE void mma_16x8(Wide<T> *sums, const Pack<u32, 4> &a,
 
 FG_DEVICE f32 multiply_toward_zero(f32 a, f32 b) { return __fmul_rz(a, b); }
 
+// The greater of each of two f16 or bf16 numbers. NaN passes through.
+template <class T> FG_DEVICE u32 pair_maxima(u32 a, u32 b)
+{
+    if constexpr (same_type<T, f16>)
+        asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else
+        asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
+
 // cp.async: starts to copy 16 aligned bytes to local memory, or to zero them if not `inside`, in
 // which case `from` is not read.
 FG_DEVICE void copy_start(void *to, const void *from, bool inside)

@@ -22,19 +22,19 @@ FG_DEVICE void pin(i32 &sum) { asm volatile("" : "+r"(sum)::"memory"); }
 #define FG_NAMES_64  \
     FG_NAMES_32 ", " \
                 "%23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, %36, %37, %38"
-#define FG_NAMES_128                                                                            \
-    FG_NAMES_64                                                                                 \
-        ", "                                                                                    \
-        "%39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, " \
-        "%56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66, %67, %68, %69, %70"
-#define FG_NAMES_256                                                                            \
-    FG_NAMES_128                                                                                \
-        ", "                                                                                    \
-        "%71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, %87, " \
-        "%88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, %103, "  \
-        "%104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, "  \
-        "%118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129, %130, %131, "  \
-        "%132, %133, %134"
+#define FG_NAMES_128                                                                        \
+    FG_NAMES_64                                                                             \
+    ", "                                                                                    \
+    "%39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, " \
+    "%56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66, %67, %68, %69, %70"
+#define FG_NAMES_256                                                                        \
+    FG_NAMES_128                                                                            \
+    ", "                                                                                    \
+    "%71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, %87, " \
+    "%88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, %103, "  \
+    "%104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, "  \
+    "%118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129, %130, %131, "  \
+    "%132, %133, %134"
 #define FG_SUMS_8(kind, i) kind(sums[i]), kind(sums[i + 1]), kind(sums[i + 2]), kind(sums[i + 3])
 #define FG_SUMS_16(kind, i) FG_SUMS_8(kind, i), FG_SUMS_8(kind, i + 4)
 #define FG_SUMS_32(kind, i) FG_SUMS_16(kind, i), FG_SUMS_16(kind, i + 8)
@@ -57,11 +57,17 @@ FG_DEVICE void pin(i32 &sum) { asm volatile("" : "+r"(sum)::"memory"); }
     FG_WGMMA_N(256, types, kind, operands)
 
 // Starts sums = a * b, or sums += a * b if `adds`, from descriptors of local memory.
-template <class T, int N> FG_DEVICE void product_start(Wide<T> *sums, u64 a, u64 b, int adds)
+// ACROSS says that operands, of 16 bits alone, are contiguous across the tile.
+template <class T, int N, bool ACROSS>
+FG_DEVICE void product_start(Wide<T> *sums, u64 a, u64 b, int adds)
 {
     Pack<u32, 4> held = {};
     if constexpr (same_type<T, f32>) {
         FG_WGMMA("k8.f32.tf32.tf32", "+f", "%1, %2, adds, 1, 1");
+    } else if constexpr (same_type<T, f16> && ACROSS) {
+        FG_WGMMA("k16.f32.f16.f16", "+f", "%1, %2, adds, 1, 1, 1, 1");
+    } else if constexpr (same_type<T, bf16> && ACROSS) {
+        FG_WGMMA("k16.f32.bf16.bf16", "+f", "%1, %2, adds, 1, 1, 1, 1");
     } else if constexpr (same_type<T, f16>) {
         FG_WGMMA("k16.f32.f16.f16", "+f", "%1, %2, adds, 1, 1, 0, 0");
     } else if constexpr (same_type<T, bf16>) {
@@ -73,9 +79,16 @@ template <class T, int N> FG_DEVICE void product_start(Wide<T> *sums, u64 a, u64
     }
 }
 
-// The same for TF32, with each wave's rows of a held in registers as mma.sync takes them.
-template <int N> FG_DEVICE void held_product_start(f32 *sums, Pack<u32, 4> held, u64 b, int adds)
+// The same for floats, with each wave's rows of a held in registers as mma.sync takes them.
+template <class T, int N>
+FG_DEVICE void held_product_start(f32 *sums, Pack<u32, 4> held, u64 b, int adds)
 {
     u64 a = 0;
-    FG_WGMMA("k8.f32.tf32.tf32", "+f", "{%3, %4, %5, %6}, %2, adds, 1, 1");
+    if constexpr (same_type<T, f32>) {
+        FG_WGMMA("k8.f32.tf32.tf32", "+f", "{%3, %4, %5, %6}, %2, adds, 1, 1");
+    } else if constexpr (same_type<T, f16>) {
+        FG_WGMMA("k16.f32.f16.f16", "+f", "{%3, %4, %5, %6}, %2, adds, 1, 1, 0");
+    } else {
+        FG_WGMMA("k16.f32.bf16.bf16", "+f", "{%3, %4, %5, %6}, %2, adds, 1, 1, 0");
+    }
 }

@@ -6,10 +6,55 @@
 
 enum { WIDTH = FG_SPATIAL - 1 };
 
+const fg_gemm_kernel *fg_gemm_kernel_at(int kernel)
+{
+    static const fg_gemm_kernel *const kernels[] = {&fg_gemm_tiled_kernel, &fg_gemm_hopper_kernel,
+                                                    &fg_gemm_stem_kernel};
+    return kernels[kernel];
+}
+
 fg_dtype fg_gemm_dtype(const fg_problem *problem)
 {
     /* Rounding f32 weights to x's type would lose precision. */
     return problem->slots[FG_SLOT_W].dtype == FG_F32 ? FG_F32 : problem->slots[FG_SLOT_X].dtype;
+}
+
+bool fg_gemm_may_fold(const fg_problem *problem)
+{
+    const fg_window *window = &problem->conv.window;
+    return problem->conv.channels * (int64_t)fg_dtype_size(fg_gemm_dtype(problem)) <= 16 &&
+           window->kernel[WIDTH] > 1 && window->dilation[WIDTH] == 1;
+}
+
+bool fg_gemm_may_transpose(const fg_problem *problem)
+{
+    const fg_operand *x = &problem->slots[FG_SLOT_X], *w = &problem->slots[FG_SLOT_W];
+    int64_t spacing = fg_gemm_transposed_pitch(problem), count = 1;
+    bool even = spacing > 0 && spacing < INT32_MAX && spacing % 8 == 0;
+    for (int axis = WIDTH; even && axis >= -1; axis--) {
+        int64_t size = axis < 0 ? problem->conv.channels : problem->conv.window.kernel[axis];
+        even = size == 1 || w->strides[FG_AXIS_D + axis] == spacing * count;
+        count *= size;
+    }
+    return even && problem->conv.groups == 1 && x->dtype == w->dtype &&
+           fg_dtype_size(x->dtype) == 2 && x->strides[FG_AXIS_N] == 1 &&
+           w->strides[FG_AXIS_N] == 1 && w->alignment == 16;
+}
+
+int64_t fg_gemm_transposed_pitch(const fg_problem *problem)
+{
+    const int64_t *strides = problem->slots[FG_SLOT_W].strides;
+    int axis = FG_AXIS_W;
+    while (axis > FG_AXIS_C && !strides[axis])
+        axis--;
+    return strides[axis];
+}
+
+bool fg_gemm_may_share_taps(const fg_problem *problem)
+{
+    const fg_window *window = &problem->conv.window;
+    return window->kernel[WIDTH] > 1 && window->kernel[WIDTH] <= 8 && window->stride[WIDTH] == 1 &&
+           window->dilation[WIDTH] == 1 && fg_gemm_dtype(problem) != FG_F32;
 }
 
 int64_t fg_gemm_staged_elements(const fg_gemm *gemm)
@@ -67,6 +112,34 @@ static void fold(fg_gemm *gemm)
     window->input[WIDTH] = window->output[WIDTH];
     window->kernel[WIDTH] = window->stride[WIDTH] = 1;
     window->pad[WIDTH] = 0;
+}
+
+/* Exchanges the parts of images and channels, and of results and taps. */
+static void transpose(fg_gemm *gemm)
+{
+    const fg_conv *posed = &gemm->task->problem->conv;
+    fg_window *window = &gemm->conv.window;
+    gemm->conv.batch = posed->channels;
+    gemm->conv.channels = posed->batch;
+    gemm->x.strides[FG_AXIS_N] = gemm->x.strides[FG_AXIS_C];
+    gemm->x.strides[FG_AXIS_C] = 1;
+    for (int axis = 0; axis < FG_SPATIAL; axis++) {
+        window->output[axis] = posed->window.kernel[axis];
+        window->kernel[axis] = posed->window.output[axis];
+        window->stride[axis] = posed->window.dilation[axis];
+        window->dilation[axis] = window->kernel[axis] > 1 ? posed->window.stride[axis] : 1;
+    }
+}
+
+/* Lengthens each line of results to the pixels that its windows read. Zeros after one line and
+ * before the next can be the same ones. */
+static void share_taps(fg_gemm *gemm)
+{
+    fg_window *window = &gemm->conv.window;
+    int64_t extra = window->kernel[WIDTH] - 1;
+    int64_t after = window->output[WIDTH] + extra - window->pad[WIDTH] - window->input[WIDTH];
+    gemm->taps = (int)window->kernel[WIDTH];
+    window->output[WIDTH] += extra - fg_max(0, fg_min(extra, fg_min(window->pad[WIDTH], after)));
 }
 
 /* Whether each result along the axis reads one element, inside x. */
@@ -131,34 +204,44 @@ static int choose_filter_run(const fg_problem *problem)
     return fg_dtype_size(result->dtype) >= 4 ? 4 : 8;
 }
 
-static void count_work(fg_gemm *gemm, int64_t splits)
+static void count_work(fg_gemm *gemm)
 {
     const fg_conv *conv = &gemm->conv;
-    gemm->rows = conv->batch * fg_product(conv->window.output, FG_SPATIAL);
-    gemm->depth = gemm->tap_depth * fg_product(conv->window.kernel, FG_SPATIAL);
+    const fg_conv *posed = &gemm->task->problem->conv;
+    int64_t pixels = conv->batch * fg_product(conv->window.output, FG_SPATIAL);
+    int64_t terms = gemm->tap_depth * fg_product(conv->window.kernel, FG_SPATIAL);
+    gemm->result_rows = posed->batch * fg_product(posed->window.output, FG_SPATIAL);
+    gemm->rows = gemm->input == FG_GEMM_TRANSPOSED ? terms : pixels;
+    gemm->depth = gemm->input == FG_GEMM_TRANSPOSED ? pixels : terms;
     gemm->row_tiles = fg_divide_up(gemm->rows, gemm->tile.rows);
     gemm->column_tiles = fg_divide_up(conv->filters, gemm->tile.columns);
     gemm->tiles = conv->groups * gemm->row_tiles * gemm->column_tiles;
-    gemm->blocks = fg_divide_up(gemm->depth * gemm->element_bytes, gemm->block_bytes);
-    gemm->split_blocks = fg_divide_up(gemm->blocks, splits);
-    gemm->splits = fg_divide_up(gemm->blocks, gemm->split_blocks);
-    gemm->items = gemm->tiles * gemm->splits;
+    gemm->blocks =
+        fg_divide_up(gemm->depth * gemm->element_bytes, (int64_t)gemm->block_bytes * gemm->taps);
     gemm->run_count = 1;
     gemm->runs[0].row_tiles = fg_gpu_divisor(gemm->row_tiles);
+}
+
+void fg_gemm_split(fg_gemm *gemm, const fg_config *config)
+{
+    int splits = config->values[FG_GEMM_SPLITS], cluster = config->values[FG_GEMM_CLUSTER];
+    gemm->splits = fg_min(splits, gemm->blocks);
+    gemm->split_blocks = fg_divide_up(gemm->blocks, gemm->splits);
+    gemm->cluster = gemm->splits == splits && cluster > 1 ? cluster : 1;
+    gemm->items = gemm->tiles * gemm->splits;
 }
 
 void fg_gemm_pose(const fg_task *task, const fg_config *config, fg_gemm *gemm)
 {
     const fg_problem *problem = task->problem;
-    const fg_gemm_kernel *kernel = config->values[FG_GEMM_KERNEL] == FG_GEMM_HOPPER
-                                       ? &fg_gemm_hopper_kernel
-                                       : &fg_gemm_tiled_kernel;
+    const fg_gemm_kernel *kernel = fg_gemm_kernel_at(config->values[FG_GEMM_KERNEL]);
     *gemm = (fg_gemm){.task = task,
                       .kernel = kernel,
                       .tile = kernel->tiles[config->values[FG_GEMM_TILE]],
                       .input = (fg_gemm_input)config->values[FG_GEMM_INPUT],
                       .dtype = fg_gemm_dtype(problem),
                       .conv = problem->conv,
+                      .taps = 1,
                       .x = problem->slots[FG_SLOT_X],
                       .filter_run = choose_filter_run(problem)};
     gemm->element_bytes = (int)fg_dtype_size(gemm->dtype);
@@ -168,9 +251,14 @@ void fg_gemm_pose(const fg_task *task, const fg_config *config, fg_gemm *gemm)
         gemm->pixel_channels = fg_round_up(gemm->conv.channels, 16 / gemm->element_bytes);
         gemm->staged_width = gemm->conv.window.input[WIDTH];
         stage(gemm);
+    } else if (gemm->input == FG_GEMM_TRANSPOSED) {
+        transpose(gemm);
     }
+    if (config->values[FG_GEMM_SHARES_TAPS])
+        share_taps(gemm);
     gemm->spatial = flatten(gemm) ? 0 : count_spatial_axes(&gemm->conv.window);
     kernel->shape(gemm);
-    count_work(gemm, config->values[FG_GEMM_SPLITS]);
+    count_work(gemm);
+    fg_gemm_split(gemm, config);
     gemm->wide = is_wide(gemm);
 }

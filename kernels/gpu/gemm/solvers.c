@@ -3,13 +3,18 @@
 
 #include "base/integer.h"
 
-enum { OFFERED_CONFIGS = 16, MOST_SPLITS = 256 };
+enum { OFFERED_CONFIGS = 16, MOST_SPLITS = 256, MOST_CLUSTER = 8 };
+
+static double total_cost(const fg_gemm *gemm)
+{
+    return fg_gemm_input_cost(gemm) + fg_gemm_weights_cost(gemm) + gemm->kernel->cost(gemm);
+}
 
 double fg_gemm_cost(const fg_task *task, const fg_config *config)
 {
     fg_gemm gemm;
     fg_gemm_pose(task, config, &gemm);
-    return fg_gemm_operands_cost(&gemm) + gemm.kernel->cost(&gemm);
+    return total_cost(&gemm);
 }
 
 fg_launch *fg_gemm_append(const fg_task *task, const fg_config *config, const fg_buffer *buffers,
@@ -47,27 +52,36 @@ static void rank(ranking *list, const fg_config *config, double cost)
 /* Ranks a tile whole and, if its tiles would leave units idle, with its best count of splits. */
 static void rank_splits(const fg_task *task, const fg_gemm *whole, fg_config config, ranking *list)
 {
-    rank(list, &config, fg_gemm_cost(task, &config));
+    rank(list, &config, total_cost(whole));
     int64_t most = fg_min(fg_min(whole->blocks / 2, MOST_SPLITS),
                           (int64_t)task->target->units * whole->resident / whole->tiles);
     fg_config best;
     ranking splits = {.configs = &best, .room = 1};
+    fg_gemm gemm = *whole;
+    fg_reason why;
     for (int count = 2; count <= most; count += 1 + count / 16) {
-        config.values[FG_GEMM_SPLITS] = count;
-        rank(&splits, &config, fg_gemm_cost(task, &config));
+        int cluster = gemm.kernel == &fg_gemm_hopper_kernel ? MOST_CLUSTER : 1;
+        for (; cluster > 0; cluster--) {
+            if (count % cluster || cluster == 5 || cluster == 7)
+                continue;
+            config.values[FG_GEMM_SPLITS] = count;
+            config.values[FG_GEMM_CLUSTER] = cluster > 1 ? cluster : 0;
+            fg_gemm_split(&gemm, &config);
+            if (gemm.kernel->fits(&gemm, &why))
+                rank(&splits, &config, total_cost(&gemm));
+        }
     }
     if (splits.count)
         rank(list, &best, splits.costs[0]);
 }
 
-static bool input_is_useful(const fg_problem *problem, fg_gemm_input input)
+static bool input_is_useful(const fg_problem *problem, int kernel, fg_gemm_input input)
 {
-    const fg_window *window = &problem->conv.window;
-    fg_dtype dtype = fg_gemm_dtype(problem);
+    if (input == FG_GEMM_TRANSPOSED)
+        return kernel == FG_GEMM_HOPPER && fg_gemm_may_transpose(problem);
     if (input == FG_GEMM_FOLDED)
-        return problem->conv.channels * (int64_t)fg_dtype_size(dtype) <= 16 &&
-               window->kernel[2] > 1 && window->dilation[2] == 1;
-    return input == FG_GEMM_STAGED || dtype == problem->slots[FG_SLOT_X].dtype;
+        return fg_gemm_may_fold(problem);
+    return input == FG_GEMM_STAGED || fg_gemm_dtype(problem) == problem->slots[FG_SLOT_X].dtype;
 }
 
 /* Whether a copy of x would be no easier to read. */
@@ -81,15 +95,16 @@ int fg_gemm_configs(const fg_task *task, int kernel, fg_config *configs, int roo
 {
     ranking list = {.configs = configs, .room = room};
     bool needs_copy = true;
-    for (int input = FG_GEMM_IN_PLACE; input <= FG_GEMM_FOLDED; input++) {
-        if (!input_is_useful(task->problem, (fg_gemm_input)input) ||
+    for (int input = FG_GEMM_IN_PLACE; input <= FG_GEMM_TRANSPOSED; input++) {
+        if (!input_is_useful(task->problem, kernel, (fg_gemm_input)input) ||
             (input == FG_GEMM_STAGED && !needs_copy))
             continue;
-        for (int tile = 0, tile_count = 1; tile < tile_count; tile++) {
-            const fg_config config = {{kernel, tile, input, 1}};
+        int ways = 1 + (kernel == FG_GEMM_HOPPER && input <= FG_GEMM_STAGED &&
+                        fg_gemm_may_share_taps(task->problem));
+        for (int i = 0; i < fg_gemm_kernel_at(kernel)->tile_count * ways; i++) {
+            const fg_config config = {{kernel, i / ways, input, 1, 0, i % ways}};
             fg_gemm gemm;
             fg_gemm_pose(task, &config, &gemm);
-            tile_count = gemm.kernel->tile_count;
             bool half_empty = gemm.tile.columns >= 2 * fg_max(gemm.conv.filters, 32);
             if (half_empty || !gemm.kernel->fits(&gemm, why))
                 continue;
@@ -130,4 +145,5 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
 static const fg_solver tiled = SOLVER("gpu_gemm_tiled", FG_GEMM_TILED);
 static const fg_solver hopper = SOLVER("gpu_gemm_hopper", FG_GEMM_HOPPER);
 
-const fg_solver *const fg_gpu_gemm_solvers[] = {&tiled, &hopper, NULL};
+const fg_solver *const fg_gpu_gemm_solvers[] = {&tiled, &hopper, &fg_gemm_stem_solver,
+                                                &fg_gemm_pooled_stem_solver, NULL};

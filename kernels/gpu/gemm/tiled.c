@@ -47,9 +47,7 @@ static void shape(fg_gemm *gemm)
     bool large = area >= 128 * 64 && (target->shared_bytes < 160 << 10 ||
                                       !copies_asynchronously(gemm) || gemm->dtype == FG_F32);
     gemm->block_bytes = large ? 64 : 128;
-    int by_memory = target->shared_bytes / (count_stages(gemm) * stage_bytes(gemm));
-    int by_registers = target->unit_registers / (2 * area + 64 * count_threads(gemm));
-    gemm->resident = (int)fg_max(1, fg_min(by_memory, by_registers));
+    gemm->resident = fg_gemm_resident(gemm, count_stages(gemm) * stage_bytes(gemm));
 }
 
 static bool fits(const fg_gemm *gemm, fg_reason *why)
@@ -92,17 +90,19 @@ static double cost(const fg_gemm *gemm)
     const fg_target *target = gemm->task->target;
     double area = gemm->tile.rows * gemm->tile.columns;
     double rate = fg_matrix_rate(target, gemm->dtype, gemm->task->math) / target->units;
-    double products = 2 * area * gemm->block_bytes / gemm->element_bytes / (0.8 * rate);
+    /* Splitting f32 operands takes as long as multiplying them. */
+    bool splits = gemm->dtype == FG_F32 && target->matrix == FG_MATRIX_MMA;
+    double products =
+        2 * area * gemm->block_bytes / gemm->element_bytes / ((splits ? 0.43 : 0.8) * rate);
     double pieces = (double)gemm->tile.rows * gemm->block_bytes /
                     (adjacent_channels(gemm) * gemm->element_bytes);
-    double loads = stage_bytes(gemm) / 90e3 + pieces / 25e3;
-    double block = fmax(products, loads) + 0.3 * fmin(products, loads);
-    double each = (double)fg_divide_up(gemm->items, target->units);
-    double latency = copies_asynchronously(gemm) ? 0.15 : 0.4;
-    double alone = 1.5 + (double)gemm->split_blocks * fmax(latency, block);
-    double busy = fmax(each * ((double)gemm->split_blocks * block + area / 20e3),
-                       ceil(each / gemm->resident) * alone);
-    return target->launch_us + fmax(busy, fg_gemm_memory_cost(gemm)) + fg_gemm_join_cost(gemm);
+    double loads = stage_bytes(gemm) / 80e3 + pieces / 23e3;
+    double block = fmax(products, loads) + 0.34 * fmin(products, loads);
+    double each = (double)fg_divide_up(gemm->items, target->units),
+           blocks = (double)gemm->split_blocks;
+    double alone = 0.56 + blocks * (block + (copies_asynchronously(gemm) ? 0.08 : 0.33));
+    double busy = fmax(each * (blocks * block + area / 9.5e3), ceil(each / gemm->resident) * alone);
+    return fg_gemm_launch_cost(gemm, busy - 0.5, fg_problem_bytes(gemm->task->problem));
 }
 
 static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
@@ -113,7 +113,6 @@ static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
     if (!launch)
         return NULL;
     int across = gemm->tile.columns == 32 && gemm->tile.rows > 32 ? 1 : 2;
-    fg_gpu_define(launch, "MATH_MODE", gemm->dtype == FG_F32 ? gemm->task->math : FG_MATH_DEFAULT);
     fg_gpu_define(launch, "WAVES_DOWN", gemm->waves / across);
     fg_gpu_define(launch, "WAVES_ACROSS", across);
     fg_gpu_define(launch, "STAGES", count_stages(gemm));

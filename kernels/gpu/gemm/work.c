@@ -1,6 +1,7 @@
 /* The host's side of gemm_results.h. */
 #include "kernels/gpu/gemm/gemm.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/integer.h"
@@ -25,9 +26,7 @@ void fg_gemm_describe_axes(const fg_gemm *gemm, fg_gemm_axis axes[FG_SPATIAL])
                                     .x_stride = gemm->x.strides[FG_AXIS_D + axis]};
 }
 
-/* Merges the axes that rows run over as far as the epilogue's tensors allow, which spares
- * divisions and lets problems of any size share a kernel. Gives the mask of those left. */
-static unsigned merge_rows(fg_problem *problem)
+unsigned fg_gemm_merge_rows(fg_problem *problem)
 {
     static const int outwards[] = {FG_AXIS_H, FG_AXIS_D, FG_AXIS_N};
     memset(problem->slots[FG_SLOT_X].strides, 0, sizeof problem->slots[FG_SLOT_X].strides);
@@ -43,9 +42,19 @@ static unsigned merge_rows(fg_problem *problem)
     return axes;
 }
 
+unsigned fg_gemm_per_result_slots(const fg_problem *problem)
+{
+    unsigned slots = 0;
+    for (int slot = 0; slot < problem->slot_count; slot++)
+        for (int axis = 0; axis < FG_CONV_RANK; axis++)
+            slots |= (unsigned)(axis != FG_AXIS_C && problem->slots[slot].strides[axis]) << slot;
+    return slots & fg_expr_slots(&problem->after, FG_LOAD);
+}
+
 static int64_t partial_bytes(const fg_gemm *gemm)
 {
-    return gemm->splits == 1 ? 0 : gemm->items * gemm->tile.rows * gemm->tile.columns * 4;
+    int64_t shares = gemm->splits / gemm->cluster;
+    return shares == 1 ? 0 : gemm->tiles * shares * gemm->tile.rows * gemm->tile.columns * 4;
 }
 
 void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe,
@@ -53,23 +62,22 @@ void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe 
 {
     fg_problem problem = *gemm->task->problem;
     int64_t filters = gemm->conv.filters;
-    bool stacked = problem.shape[FG_AXIS_N] != gemm->conv.batch; /* see product.c */
-    unsigned axes = merge_rows(&problem);
+    unsigned axes = fg_gemm_merge_rows(&problem);
     *work = (fg_gemm_work){.items = gemm->items,
-                           .rows = gemm->rows,
+                           .rows = gemm->result_rows,
                            .filters = filters,
-                           .group_rows = stacked ? gemm->rows : 0,
-                           .group_filters = stacked ? 0 : filters,
-                           .blocks = gemm->blocks,
-                           .split_blocks = gemm->split_blocks,
+                           .group_rows = gemm->stacked ? gemm->rows : 0,
+                           .group_filters = gemm->stacked ? 0 : filters,
+                           .split_blocks = gemm->blocks / gemm->splits,
+                           .longer_splits = (int)(gemm->blocks % gemm->splits),
+                           .shares = (int)(gemm->splits / gemm->cluster),
                            .splits = fg_gpu_divisor(gemm->splits),
                            .column_tiles = fg_gpu_divisor(gemm->column_tiles),
-
                            .constant_weights = problem.slots[FG_SLOT_W].constant};
     memcpy(work->runs, gemm->runs, sizeof work->runs);
     for (int axis = 0; axis < FG_SPATIAL; axis++)
         work->result_sizes[axis] = fg_gpu_divisor(problem.shape[FG_AXIS_D + axis]);
-    if (gemm->splits > 1) {
+    if (work->shares > 1) {
         int64_t counter_bytes = gemm->tiles * gemm->waves * (int64_t)sizeof *work->arrivals;
         fg_launch_point(recipe, launch, &work->partial_sums,
                         fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, partial_bytes(gemm)));
@@ -77,6 +85,7 @@ void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe 
                         fg_recipe_buffer(recipe, FG_SPACE_STATE, counter_bytes));
     }
     fg_gpu_define_type(launch, "Element", gemm->dtype);
+    fg_gpu_define(launch, "MATH_MODE", gemm->dtype == FG_F32 ? gemm->task->math : FG_MATH_DEFAULT);
     fg_gpu_define(launch, "TILE_ROWS", gemm->tile.rows);
     fg_gpu_define(launch, "TILE_COLUMNS", gemm->tile.columns);
     fg_gpu_define(launch, "BLOCK_BYTES", gemm->block_bytes);
@@ -89,22 +98,34 @@ void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe 
     launch->main = launch->overlaps = true;
 }
 
-double fg_gemm_memory_cost(const fg_gemm *gemm)
+int fg_gemm_resident(const fg_gemm *gemm, int64_t shared_bytes)
 {
-    const double efficiency = 0.85;
-    double wanted =
-        (double)gemm->tiles / (double)(gemm->conv.groups * gemm->row_tiles * gemm->column_tiles);
-    return wanted * fg_problem_bytes(gemm->task->problem) /
-           (efficiency * gemm->task->target->bytes_rate);
+    const fg_target *target = gemm->task->target;
+    int registers = gemm->tile.rows * gemm->tile.columns + 80 * gemm->waves * target->wave;
+    return (int)fg_max(
+        1, fg_min(target->shared_bytes / shared_bytes, target->unit_registers / registers));
 }
 
-double fg_gemm_join_cost(const fg_gemm *gemm)
+static double join_cost(const fg_gemm *gemm)
 {
-    if (gemm->splits == 1)
+    if (gemm->splits == gemm->cluster)
         return 0;
-    /* One unit reads all of a tile's parts. */
-    const double handshake = 1.5, unit_bytes_rate = 60e3;
-    double tile_bytes = (double)partial_bytes(gemm) / (double)gemm->tiles;
-    return handshake + tile_bytes / unit_bytes_rate +
-           (double)partial_bytes(gemm) / gemm->task->target->bytes_rate;
+    /* One unit reads all of a tile's parts, unless a cluster has dealt its waves out. */
+    const double handshake = 1.9, unit_bytes_rate = 200e3;
+    double bytes = (double)partial_bytes(gemm),
+           readers = (double)gemm->tiles * (double)fg_min(gemm->cluster, gemm->waves);
+    return handshake + bytes / readers / unit_bytes_rate +
+           0.6 * bytes / gemm->task->target->bytes_rate;
+}
+
+double fg_gemm_overlap(double a, double b) { return sqrt(sqrt(a * a * a * a + b * b * b * b)); }
+
+double fg_gemm_launch_cost(const fg_gemm *gemm, double busy, double bytes)
+{
+    const fg_target *target = gemm->task->target;
+    double wanted =
+        (double)gemm->tiles / (double)(gemm->conv.groups * gemm->row_tiles * gemm->column_tiles);
+    double speed = bytes < 0.65 * (double)target->l2_bytes ? 3 : 0.88;
+    double memory = wanted * bytes / (speed * target->bytes_rate);
+    return target->launch_us + fg_gemm_overlap(busy, memory) + join_cost(gemm);
 }

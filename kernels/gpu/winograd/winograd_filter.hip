@@ -1,5 +1,5 @@
 // Transforms a filter, one 3x3 piece in each thread. The prelude defines the types Filter and
-// Element, and FILTER_RUN and TF32_PARTS as for gemm_arrange.hip.
+// Element, and FILTER_RUN and TF32_PARTS as in fg_product_layout.
 #include "kernels/gpu/gemm/gemm_layout.h"
 #include "kernels/gpu/winograd/winograd_transform.h"
 #if TF32_PARTS
@@ -33,7 +33,7 @@ FG_KERNEL(THREADS) winograd_filter(FG_PARAMETERS(fg_winograd_filter_arguments) p
     Index left = divide(piece, p.pieces_across) * TAPS, top = piece * TAPS;
 
 #if FILTER_RUN
-    filter = filter_in_column<4, 2, FILTER_RUN>(filter);
+    filter = filter_in_column<4, 2>(filter, FILTER_RUN);
 #endif
 
     // The depth's padding counts as pieces below the filter's last row.

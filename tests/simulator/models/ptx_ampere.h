@@ -7,7 +7,7 @@ namespace simulator
 {
 
 // An asynchronous operation happens as late as it may, when its thread waits for its group.
-template <class Operation> struct Backlog {
+template <class Operation, int QUEUE = 0> struct Backlog {
     static constexpr int ROOM = 64;
     Operation operations[ROOM];
     int groups[ROOM];
@@ -27,8 +27,13 @@ template <class Operation> struct Backlog {
             operations[first % ROOM].happen();
     }
 
-    // A kernel may use one kind of operation, because a thread has one block of state.
-    static Backlog &own() { return *(Backlog *)fg_simulator_thread_state(sizeof(Backlog)); }
+    // A kernel may use one kind of operation in each of a thread's two queues.
+    static Backlog &own()
+    {
+        constexpr int BYTES = 4608;
+        static_assert(sizeof(Backlog) <= BYTES && QUEUE < 2, "it fits the thread's state");
+        return *(Backlog *)((u8 *)fg_simulator_thread_state(2 * BYTES) + QUEUE * BYTES);
+    }
 };
 
 struct Copy {
@@ -104,6 +109,14 @@ template <class T> FG_DEVICE void mma_16x8(Wide<T> *sums, const Pack<u32, 4> &a,
 }
 
 FG_DEVICE f32 multiply_toward_zero(f32 a, f32 b) { return fg_simulator_toward_zero(double(a) * b); }
+
+template <class T> FG_DEVICE u32 pair_maxima(u32 a, u32 b)
+{
+    auto pair = bit_cast<Pack<T, 2>>(a), other = bit_cast<Pack<T, 2>>(b);
+    for (int i = 0; i < 2; i++)
+        pair.at[i] = narrow<T>(maximum(widen(pair.at[i]), widen(other.at[i])));
+    return bit_cast<u32>(pair);
+}
 
 FG_DEVICE void copy_start(void *to, const void *from, bool inside)
 {

@@ -1,5 +1,5 @@
-// Models kernels/gpu/gemm/ptx_hopper.h, after the PTX manual. A copy happens at once, and products
-// as late as they may, so a stage that is reused too soon gives wrong results.
+// Models kernels/gpu/gemm/ptx_hopper.h, after the PTX manual. A load happens at once, and stores
+// and products as late as they may, so memory that is reused too soon gives wrong results.
 #pragma once
 
 #include "kernels/gpu/gemm/ptx_ampere.h"
@@ -41,6 +41,12 @@ struct BoxCopy {
 
     int row_bytes() const { return map.box[0] * int(map.strides[0]); }
 
+    u8 *chunk(int row, int byte) const
+    {
+        const u32 address = start + row * row_bytes() + byte;
+        return fg_dynamic_shared + (address ^ address / 128 % (row_bytes() / 16) * 16);
+    }
+
     void copy_row(const i64 *at)
     {
         u8 row[128] = {};
@@ -52,18 +58,35 @@ struct BoxCopy {
         }
         if (inside)
             memcpy(row, from, least<i64>(map.box[0], map.sizes[0] - at[0]) * map.strides[0]);
-        for (int byte = 0; byte < row_bytes(); byte += 16) {
-            u32 address = start + rows * row_bytes() + byte;
-            memcpy(fg_dynamic_shared + (address ^ address / 128 % (row_bytes() / 16) * 16),
-                   row + byte, 16);
-        }
+        for (int byte = 0; byte < row_bytes(); byte += 16)
+            memcpy(chunk(rows, byte), row + byte, 16);
         rows++;
     }
 
     void complete(u64 *barrier) { ((Barrier *)barrier)->change(0, -rows * row_bytes()); }
 };
 
+struct BoxStore {
+    const void *from, *encoded;
+    int x, y, z;
+
+    void happen() const
+    {
+        const BoxCopy box((void *)from, encoded, false, 3);
+        const fg_simulator_map &map = box.map;
+        const i64 bytes = least<i64>(map.box[0], i64(map.sizes[0]) - x) * map.strides[0];
+        for (int row = 0; row < map.box[1] && y + row < map.sizes[1] && z < map.sizes[2]; row++) {
+            u8 *to = (u8 *)map.address + x * map.strides[0] + (y + row) * map.strides[1] +
+                     z * map.strides[2];
+            for (int byte = 0; byte < bytes; byte += 16)
+                memcpy(to + byte, box.chunk(row, byte), 16);
+        }
+    }
+};
+
 } // namespace simulator
+
+FG_DEVICE bool elect_lane() { return threadIdx.x % 32 == 0; }
 
 FG_DEVICE void barrier_create(u64 *barrier, int arrivals)
 {
@@ -102,7 +125,7 @@ FG_DEVICE void box_copy_start(void *to, const void *map, u64 *barrier, int x, in
 // Windows step through the box between the map's corners, and then on to the next image.
 template <int AXES>
 FG_DEVICE void pixels_copy_start(void *to, const void *encoded, u64 *barrier, int channel,
-                                 const int (&at)[3], int image, const unsigned short (&tap)[3])
+                                 const int (&at)[3], int image, const int (&tap)[3])
 {
     simulator::BoxCopy copy(to, encoded, true, AXES + 2);
     const fg_simulator_map &map = copy.map;
@@ -124,6 +147,31 @@ FG_DEVICE void pixels_copy_start(void *to, const void *encoded, u64 *barrier, in
         element[AXES + 1] += i == AXES;
     }
     copy.complete(barrier);
+}
+
+FG_DEVICE void writes_publish() {}
+
+FG_DEVICE void box_store_start(const void *from, const void *map, int x, int y, int z)
+{
+    auto &stores = simulator::Backlog<simulator::BoxStore>::own();
+    stores.add({from, map, x, y, z});
+    stores.committed++;
+}
+
+template <int PENDING> FG_DEVICE void box_stores_wait()
+{
+    simulator::Backlog<simulator::BoxStore>::own().wait(PENDING);
+}
+
+FG_DEVICE void synchronize_wave() { fg_simulator_shuffle(0, 0); }
+FG_DEVICE void synchronize_warpgroup(int warpgroup) { fg_simulator_barrier(1 + warpgroup, 128); }
+FG_DEVICE void synchronize_cluster() { fg_simulator_cluster_barrier(); }
+
+FG_DEVICE void peer_store(int rank, void *to, u64 *barrier, const Pack<u32, 4> &words)
+{
+    simulator::expect_aligned(to, 16);
+    memcpy(fg_simulator_peer(rank, to), &words, 16);
+    ((simulator::Barrier *)fg_simulator_peer(rank, barrier))->change(0, -16);
 }
 
 template <int COUNT> FG_DEVICE void registers_shrink() {}

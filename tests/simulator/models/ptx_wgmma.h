@@ -22,9 +22,27 @@ inline void read_rows(u64 descriptor, int first, int count, u32 (*rows)[8])
     }
 }
 
+// The same where 64 rows of 16 bits are adjacent, and each k has 128 bytes to itself.
+inline void read_transposed(u64 descriptor, int first, int count, u32 (*rows)[8])
+{
+    if (descriptor >> 62 != 1)
+        fg_simulator_fault("transposed operands are modelled with the widest swizzle alone");
+    const u32 start = (descriptor & 0x3fff) * 16, next_slab = (descriptor >> 16 & 0x3fff) * 16;
+    const u32 eight_k = (descriptor >> 32 & 0x3fff) * 16;
+    for (int row = first; row < first + count; row++) {
+        for (int k = 0; k < 16; k++) {
+            u32 address =
+                start + row / 64 * next_slab + k / 8 * eight_k + k % 8 * 128 + row % 64 * 2;
+            address ^= address / 128 % 8 * 16;
+            memcpy((u8 *)rows[row - first] + 2 * k, fg_dynamic_shared + address, 2);
+        }
+    }
+}
+
 struct Product {
     fg_simulator_element type;
-    int columns, adds;
+    int columns;
+    bool adds, transposed;
     void *sums;
     u64 a, b; // a is 0 if it is held
     Pack<u32, 4> held;
@@ -38,9 +56,10 @@ struct Product {
             place_a(rows, lane, ((const Product *)lanes[lane])->held);
             results[lane] = ((const Product *)lanes[lane])->sums;
         }
+        auto read = first.transposed ? read_transposed : read_rows;
         if (first.a)
-            read_rows(first.a, threadIdx.x / 32 % 4 * 16, 16, rows);
-        read_rows(first.b, 0, first.columns, columns);
+            read(first.a, threadIdx.x / 32 % 4 * 16, 16, rows);
+        read(first.b, 0, first.columns, columns);
         fg_simulator_nvidia_product(first.type, rows, columns, first.columns, results, first.adds);
     }
 
@@ -50,24 +69,26 @@ struct Product {
 } // namespace simulator
 
 FG_DEVICE void products_fence() {}
-FG_DEVICE void products_commit() { simulator::Backlog<simulator::Product>::own().committed++; }
+FG_DEVICE void products_commit() { simulator::Backlog<simulator::Product, 1>::own().committed++; }
 
 template <int PENDING> FG_DEVICE void products_wait()
 {
     fg_simulator_yield();
-    simulator::Backlog<simulator::Product>::own().wait(PENDING);
+    simulator::Backlog<simulator::Product, 1>::own().wait(PENDING);
 }
 
 template <class Sum> FG_DEVICE void pin(Sum &) {}
 
-template <class T, int N> FG_DEVICE void product_start(Wide<T> *sums, u64 a, u64 b, int adds)
+template <class T, int N, bool ACROSS>
+FG_DEVICE void product_start(Wide<T> *sums, u64 a, u64 b, int adds)
 {
-    simulator::Backlog<simulator::Product>::own().add(
-        {simulator::element_of<T>, N, adds, sums, a, b});
+    simulator::Backlog<simulator::Product, 1>::own().add(
+        {simulator::element_of<T>, N, adds != 0, ACROSS, sums, a, b});
 }
 
-template <int N> FG_DEVICE void held_product_start(f32 *sums, Pack<u32, 4> held, u64 b, int adds)
+template <class T, int N>
+FG_DEVICE void held_product_start(f32 *sums, Pack<u32, 4> held, u64 b, int adds)
 {
-    simulator::Backlog<simulator::Product>::own().add(
-        {FG_SIMULATOR_F32, N, adds, sums, 0, b, held});
+    simulator::Backlog<simulator::Product, 1>::own().add(
+        {simulator::element_of<T>, N, adds != 0, false, sums, 0, b, held});
 }

@@ -1,0 +1,160 @@
+// gemm_hopper.hip's epilogue where the copy engine can move the result, and at most one operand of
+// the same size, the residual. Each wave works by itself, through boxes of 16 rows in local memory.
+// A whole tile's residual arrives during the main loop, and results then take its place.
+#pragma once
+
+#include "kernels/gpu/gemm/gemm_layout.h"
+#include "kernels/gpu/gemm/gemm_ring.h"
+
+// A template, so that nothing is compiled where there are no boxes.
+template <class Program> struct BoxedEpilogue {
+    static constexpr int RESULT = first_slot<Program::stores>, RESIDUAL = first_slot<PER_RESULT>;
+    typedef typename Slot<RESULT>::Type Result;
+    // A lane has FILTER_RUN columns of a box's row, as CHUNKS of V.
+    static constexpr int V = 16 / sizeof(Result), CHUNKS = BOX_BYTES / 64;
+    static constexpr int BOX_COLUMNS = 4 * FILTER_RUN, ACROSS = TILE_COLUMNS / BOX_COLUMNS;
+    static constexpr int BYTES = 16 * BOX_BYTES;
+
+    struct FilterValues : Values<PER_FILTER, 1> {
+    };
+    struct alignas(16) FilterPair {
+        FilterValues at[2];
+    };
+    struct Held : FilterValues, Values<PER_RESULT | Program::stores, 1> {
+    };
+
+    const fg_gemm_hopper &p;
+    u8 *boxes;
+    u64 *arrival;
+    FilterPair *filter_values, fetched;
+    int warpgroup, first_row; // this wave's, in a tile
+    int row, column = -1, group = 0, parity = 0, next_box = 0;
+    bool stale, awaited; // the filters' values are another tile's; a residual is coming
+
+    FG_DEVICE BoxedEpilogue(const fg_gemm_hopper &given, const Ring &ring, int wave, int wave_row)
+        : p(given), boxes(ring.boxes(wave)), arrival(ring.barriers->residuals + wave),
+          filter_values((FilterPair *)ring.filter_values() + wave / 4 * (TILE_COLUMNS / 2)),
+          warpgroup(wave / 4), first_row(wave_row)
+    {
+    }
+
+    FG_DEVICE bool is_inside(int across) const
+    {
+        return column + across * BOX_COLUMNS < int(p.work.filters);
+    }
+
+    // `finishes` says whether this wave may come to hold the whole sums.
+    FG_DEVICE void start(const Item &item, bool finishes)
+    {
+        row = int(item.row) + first_row;
+        stale = column != item.column || group != item.group;
+        column = int(item.column);
+        group = int(item.group);
+#pragma unroll
+        for (int i = 0; i < 2 && stale; i++) {
+            const int place = int(threadIdx.x % (TILE_COLUMNS / 2)) * 2 + i;
+            const Index filter = least<Index>(column + filter_in_column<4, 2>(place, FILTER_RUN),
+                                              Index(p.work.filters) - 1);
+            const Index at[RANK] = {0, item.group * Index(p.work.group_filters) + filter};
+            load<PER_FILTER, AXIS_C>(p.work.tensors, at, fetched.at[i]);
+        }
+        if (PER_RESULT && finishes && elect_lane()) {
+            const int across = least(ACROSS, (int(p.work.filters) - column - 1) / BOX_COLUMNS + 1);
+            box_stores_wait<0>();
+            barrier_arrive_expecting(arrival, across * SLABS * BYTES);
+#pragma unroll
+            for (int box = 0; box < ACROSS * SLABS; box++)
+                if (is_inside(box / SLABS))
+                    box_copy_start(boxes + box * BYTES, p.residual_map, arrival,
+                                   column + box / SLABS * BOX_COLUMNS, row + box % SLABS * 64,
+                                   group);
+        }
+        awaited = finishes;
+    }
+
+    // The whole warpgroup takes part.
+    FG_DEVICE void settle()
+    {
+        if (PER_FILTER && stale) {
+            synchronize_warpgroup(warpgroup);
+            if (threadIdx.x % 128 < TILE_COLUMNS / 2)
+                filter_values[threadIdx.x % 128] = fetched;
+            synchronize_warpgroup(warpgroup);
+        }
+        if (PER_RESULT && awaited) {
+            barrier_wait(arrival, parity);
+            parity ^= 1;
+        }
+    }
+
+    static FG_DEVICE u8 *chunk_in(u8 *box, int half, int chunk)
+    {
+        return box +
+               swizzled<BOX_BYTES>(half * 8 + lane_index() / 4, lane_index() % 4 * CHUNKS + chunk);
+    }
+
+    FG_DEVICE Pack<Result, V> compute(const Wide<Element> *sums, const FilterPair *pairs,
+                                      const u8 *residual)
+    {
+        Pack<Result, V> results;
+        typedef typename Slot<PER_RESULT ? RESIDUAL : RESULT>::Type Operand;
+        const Pack<Operand, V> operands =
+            PER_RESULT ? load_pack<V>((const Operand *)residual) : Pack<Operand, V>{};
+#pragma unroll
+        for (int i = 0; i < V; i++) {
+            Held held = {pairs[i / 2].at[i % 2], {}};
+            if constexpr (PER_RESULT != 0)
+                slot<RESIDUAL>(held)[0] = operands.at[i];
+            Program::apply(held, 0, sums[i], 0);
+            results.at[i] = slot<RESULT>(held)[0];
+        }
+        return results;
+    }
+
+    FG_DEVICE void finish_box(const Sums &sums, int across, int slab)
+    {
+        u8 *box = boxes + (PER_RESULT ? across * SLABS + slab : next_box) * BYTES;
+        next_box = (next_box + 1) % BOXES;
+        Pack<Result, V> results[CHUNKS][2];
+#pragma unroll
+        for (int chunk = 0; chunk < CHUNKS; chunk++) {
+            const int first = across * FILTER_RUN + chunk * V;
+            FilterPair pairs[V / 2];
+#pragma unroll
+            for (int i = 0; PER_FILTER && i < V / 2; i++)
+                pairs[i] = filter_values[(first / 2 + i) * 4 + lane_index() % 4];
+#pragma unroll
+            for (int half = 0; half < 2; half++)
+                results[chunk][half] =
+                    compute(sums[2 * slab + half] + first, pairs, chunk_in(box, half, chunk));
+        }
+        if constexpr (PER_RESULT == 0) {
+            if (elect_lane())
+                box_stores_wait<BOXES - 1>();
+            synchronize_wave();
+        }
+#pragma unroll
+        for (int i = 0; i < 2 * CHUNKS; i++)
+            store_pack((Result *)chunk_in(box, i % 2, i / 2), results[i / 2][i % 2]);
+        writes_publish();
+        synchronize_wave();
+        if (elect_lane())
+            box_store_start(box, p.result_map, column + across * BOX_COLUMNS, row + slab * 64,
+                            group);
+    }
+
+    FG_DEVICE void finish(const Sums &sums)
+    {
+#pragma unroll
+        for (int box = 0; box < ACROSS * SLABS; box++)
+            if (is_inside(box / SLABS))
+                finish_box(sums, box / SLABS, box % SLABS);
+    }
+
+    // Local memory must outlast the stores.
+    FG_DEVICE void close()
+    {
+        if (elect_lane())
+            box_stores_wait<0>();
+    }
+};

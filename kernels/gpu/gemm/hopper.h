@@ -1,0 +1,36 @@
+/* What hopper.c and hopper_maps.c share. */
+#pragma once
+
+#include "base/integer.h"
+#include "kernels/gpu/gemm/gemm.h"
+
+enum { SLAB = 64, BOX_ROWS = 16 }; /* the rows of a warpgroup's instruction, and of a wave's box */
+
+static inline int count_planes(const fg_gemm *gemm) { return gemm->tf32_parts == 2 ? 2 : 1; }
+
+static inline bool is_transposed(const fg_gemm *gemm) { return gemm->input == FG_GEMM_TRANSPOSED; }
+
+static inline int stage_rows(const fg_gemm *gemm)
+{
+    return gemm->tile.rows + (gemm->taps > 1 ? 8 : 0);
+}
+
+/* The copy engine is slow at filling rows with zeros, so those past the last are left alone. */
+static inline int copied_rows(const fg_gemm *gemm)
+{
+    return is_transposed(gemm) ? gemm->tile.rows
+                               : (int)fg_min(stage_rows(gemm), gemm->rows + gemm->taps - 1);
+}
+
+static inline int result_bytes(const fg_problem *problem)
+{
+    return (int)fg_dtype_size(problem->slots[fg_problem_result(problem)].dtype);
+}
+
+/* Whether the copy engine can read x. */
+bool fg_hopper_input_fits(const fg_gemm *gemm, fg_reason *why);
+/* Whether it can move the result, and the one residual if there is any. */
+bool fg_hopper_suits_boxes(const fg_gemm *gemm);
+/* Comes after fg_gemm_bind_work. */
+void fg_hopper_bind_maps(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
+                         const fg_buffer *buffers, fg_recipe *recipe, fg_launch *launch);

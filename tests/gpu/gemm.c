@@ -1,0 +1,246 @@
+/* The implicit_gemm kernels, each case under a configuration of its own choosing, so that what is
+ * tested does not depend on the cost model. On a card every offered configuration runs too. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/rig.h"
+#include "kernels/gpu/gemm/gemm.h"
+#include "tests/support/fixture.h"
+
+typedef struct trial {
+    const char *target, *solver;
+    fg_gemm_tile tile;
+    fg_gemm_input input;
+    int splits, cluster;
+    bool shares_taps, wide;
+    fg_math math;
+    const char *source; /* what the main kernel's prelude must hold */
+} trial;
+
+static const char TILED[] = "gpu_gemm_tiled", HOPPER[] = "gpu_gemm_hopper";
+static const char STEM[] = "gpu_gemm_stem", POOLED_STEM[] = "gpu_gemm_stem_pool";
+
+static fg_decision decision_of(const trial *wanted)
+{
+    int kernel = wanted->solver == TILED    ? FG_GEMM_TILED
+                 : wanted->solver == HOPPER ? FG_GEMM_HOPPER
+                                            : FG_GEMM_STEM;
+    const fg_gemm_kernel *table = fg_gemm_kernel_at(kernel);
+    int tile = 0;
+    while (memcmp(&table->tiles[tile], &wanted->tile, sizeof wanted->tile) != 0)
+        assert_true(++tile < table->tile_count);
+    fg_decision decision = {
+        .config = {{kernel, tile, kernel == FG_GEMM_STEM ? FG_GEMM_FOLDED : (int)wanted->input,
+                    (int)fg_max(wanted->splits, 1), wanted->cluster, wanted->shares_taps}}};
+    snprintf(decision.solver, sizeof decision.solver, "%s", wanted->solver);
+    return decision;
+}
+
+static void run_pinned(fg_plan *plan, const trial *wanted)
+{
+    assert_ok(
+        fg_schedule_make(plan->graph, &plan->request, &plan->schedule_arena, &plan->schedule));
+    assert_int_equal(plan->schedule.step_count, 1);
+    const fg_decision decision = decision_of(wanted);
+    fg_rig rig;
+    fg_schedule schedule;
+    assert_ok(fg_rig_open(&rig, plan, plan->schedule.steps, false));
+    assert_ok(fg_rig_schedule(&rig, &decision, &schedule));
+    assert_string_equal(schedule.steps->solution.solver->name, wanted->solver);
+    if (wanted->source)
+        assert_contains(fg_step_main_launch(schedule.steps)->prelude.data, wanted->source);
+    assert_ok(fg_code_add(&plan->code, &schedule));
+    assert_ok(fg_code_compile(&plan->code));
+    if (fg_rig_verify(&rig, &schedule, false) != FG_OK)
+        fail_msg("%s on %s: %s", wanted->solver, plan->target.name, fg_last_error());
+    fg_rig_close(&rig);
+}
+
+static void check(const trial *wanted, const char *text)
+{
+    const char *card = getenv("FUSEGRAPH_TEST_DEVICE");
+    const check_options options = {wanted->target, wanted->solver,       wanted->math,
+                                   wanted->wide,   .every_config = true, .threads = 8};
+    if (card && !check_graph(&options, "%s", text))
+        return;
+    fg_context *context;
+    assert_ok(fg_context_create(FG_CONTEXT_OPTIONS(.threads = 1), &context));
+    fg_graph *graph = parse_graph(context, "%s", text);
+    fg_plan *plan;
+    assert_ok(fg_plan_start(graph,
+                            FG_PLAN_OPTIONS(.device = card ? card : device_for(wanted->target),
+                                            .math = wanted->math, .solver = wanted->solver,
+                                            .wide_offsets = wanted->wide),
+                            &plan));
+    run_pinned(plan, wanted);
+    fg_plan_destroy(&plan);
+    fg_graph_destroy(&graph);
+    fg_context_destroy(&context);
+}
+
+#define ON(...) (&(trial){__VA_ARGS__})
+
+static void mfma(void **state)
+{
+    (void)state;
+    /* The instruction is signed, so the padding's zeros need correcting too. */
+    check(ON("gfx908", TILED, {64, 32}, .splits = 2),
+          "inputs: {x: {shape: [2, 48, 7, 6], dtype: u8, layout: nhwc}}\n"
+          "constants: {w: {shape: [20, 48, 3, 3], dtype: i8}}\n"
+          "nodes: [{op: conv, in: [x, w], out: y, pad: [2, 1, 0, 1]}]\n"
+          "outputs: [y]\n");
+    check(ON("gfx90a", TILED, {128, 64}, .wide = true),
+          "inputs: {dy: {shape: [2, 12, 75], dtype: bf16}}\n"
+          "constants: {w: {shape: [12, 35, 5], dtype: bf16}}\n"
+          "nodes: [{op: conv_backward_data, in: [dy, w], out: y, groups: 2, pad: 3, dilation: 2,\n"
+          "         size: [77]}]\n"
+          "outputs: [y]\n");
+    check(ON("gfx942", TILED, {32, 32}, FG_GEMM_STAGED, .splits = 3),
+          "inputs: {dy: {shape: [3, 10, 2, 4, 3]}, x: {shape: [3, 5, 3, 9, 5]}}\n"
+          "nodes: [{op: conv_backward_weights, in: [dy, x], out: y, kernel: [2, 3, 3],\n"
+          "         stride: [1, 2, 1]}]\n"
+          "outputs: [y]\n");
+}
+
+static void wmma(void **state)
+{
+    (void)state;
+    /* Two results, and operands that are broadcast in three ways. */
+    check(ON("gfx1100", TILED, {64, 64}),
+          "inputs: {x: {shape: [2, 20, 3, 5, 6], dtype: f16, layout: channels_last},\n"
+          "         gate: {shape: [2, 1, 3, 3, 3], dtype: f16}, z: {shape: [2, 70, 1, 1, 1], "
+          "dtype: f16}}\n"
+          "constants: {w: {shape: [70, 20, 3, 3, 2], dtype: f16}, b: {shape: [70]}}\n"
+          "nodes:\n"
+          "- {op: conv, in: [x, w, b], out: c, stride: [1, 2, 2], pad: [1, 1, 0]}\n"
+          "- {op: mul, in: [c, gate], out: d}\n"
+          "- {op: add, in: [d, z], out: e}\n"
+          "- {op: gelu, in: e, out: y}\n"
+          "outputs: [d, y]\n");
+    check(ON("gfx1201", TILED, {32, 64}, FG_GEMM_FOLDED),
+          "inputs: {x: {shape: [1, 3, 9, 14], dtype: i8}}\n"
+          "constants: {w: {shape: [40, 3, 3, 5], dtype: i8}}\n"
+          "nodes: [{op: conv, in: [x, w], out: y, pad: 2, stride: [1, 2]}]\n"
+          "outputs: [y]\n");
+}
+
+static void mma(void **state)
+{
+    (void)state;
+    /* Each phase of the stride is a launch. */
+    check(ON("sm_80", TILED, {128, 32}, .splits = 2),
+          "inputs: {dy: {shape: [2, 40, 5, 7], layout: nhwc}}\n"
+          "constants: {w: {shape: [40, 12, 4, 4]}}\n"
+          "nodes: [{op: conv_backward_data, in: [dy, w], out: y, stride: 2, pad: 1, size: [10, "
+          "14]}]\n"
+          "outputs: [y]\n");
+}
+
+/* The simulated card has few multiprocessors, so work-groups take several tiles each. */
+static void hopper_results_leave_by_boxes(void **state)
+{
+    (void)state;
+    check(ON("sm_90", HOPPER, {128, 128, 2, 1, 1}, .source = "BOXES 4"),
+          "inputs: {x: {shape: [3, 48, 19, 17], dtype: f16, layout: nhwc},\n"
+          "         z: {shape: [3, 304, 19, 17], dtype: f16, layout: nhwc}}\n"
+          "constants: {w: {shape: [304, 24, 1, 1], dtype: f16}, b: {shape: [304]}}\n"
+          "nodes:\n"
+          "- {op: conv, in: [x, w, b], out: c, groups: 2}\n"
+          "- {op: add, in: [c, z], out: y}\n"
+          "outputs: {y: {layout: nhwc}}\n");
+    check(ON("sm_90", HOPPER, {128, 128, 1, 2, 1}, .splits = 3, .cluster = 3, .source = "BOXES 2"),
+          "inputs: {x: {shape: [2, 32, 3, 5, 6], dtype: u8, layout: channels_last}}\n"
+          "constants: {w: {shape: [100, 32, 2, 2, 3], dtype: i8}}\n"
+          "nodes: [{op: conv, in: [x, w], out: y, pad: 1, stride: [2, 1, 1]}]\n"
+          "outputs: {y: {layout: channels_last}}\n");
+}
+
+static void hopper_joins_clusters_in_memory(void **state)
+{
+    (void)state;
+    check(ON("sm_90", HOPPER, {64, 32, 1, 1, 3}, FG_GEMM_STAGED, .splits = 4, .cluster = 2,
+             .wide = true, .source = "TF32_PARTS 2"),
+          "inputs: {x: {shape: [3, 30, 41]}, z: {shape: [3, 37, 20]}}\n"
+          "constants: {w: {shape: [37, 30, 7]}}\n"
+          "nodes:\n"
+          "- {op: conv, in: [x, w], out: c, pad: 5, stride: 2, dilation: 2}\n"
+          "- {op: sub, in: [z, c], out: y}\n"
+          "outputs: [y]\n");
+}
+
+/* One zero ends each line and starts the next, where the padding has two on the right. */
+static void hopper_shares_taps(void **state)
+{
+    (void)state;
+    check(
+        ON("sm_90", HOPPER, {128, 64, 2, 1, 1}, .shares_taps = true, .source = "TAPS 4"),
+        "inputs: {dy: {shape: [3, 112, 9, 11], dtype: bf16, layout: nhwc}}\n"
+        "constants: {w: {shape: [112, 40, 2, 4], dtype: bf16}}\n"
+        "nodes: [{op: conv_backward_data, in: [dy, w], out: y, pad: [0, 2, 1, 1], size: [9, 11]}]\n"
+        "outputs: {y: {layout: nhwc}}\n");
+}
+
+static void hopper_reads_gradients_in_place(void **state)
+{
+    (void)state;
+    check(ON("sm_90", HOPPER, {128, 128, 1, 2, 1}, FG_GEMM_TRANSPOSED, .splits = 2,
+             .source = "TRANSPOSED 1"),
+          "inputs: {dy: {shape: [4, 72, 5, 9], dtype: f16, layout: nhwc},\n"
+          "         x: {shape: [4, 40, 9, 11], dtype: f16, layout: nhwc}}\n"
+          "nodes: [{op: conv_backward_weights, in: [dy, x], out: y, kernel: 3, pad: 1,\n"
+          "         stride: [2, 1], dilation: [1, 2]}]\n"
+          "outputs: [y]\n");
+}
+
+static void stems(void **state)
+{
+    (void)state;
+    check(ON("gfx942", STEM, {128, 32}, .wide = true),
+          "inputs: {x: {shape: [2, 3, 21, 37], dtype: u8, layout: nhwc}}\n"
+          "constants: {w: {shape: [35, 3, 3, 3], dtype: i8}}\n"
+          "nodes: [{op: conv, in: [x, w], out: y, pad: 1, stride: 2}]\n"
+          "outputs: [y]\n");
+    check(ON("sm_80", STEM, {64, 32}),
+          "inputs: {x: {shape: [3, 1, 700]}, z: {shape: [3, 20, 139]}}\n"
+          "constants: {w: {shape: [20, 1, 10]}}\n"
+          "nodes:\n"
+          "- {op: conv, in: [x, w], out: c, stride: 5}\n"
+          "- {op: add, in: [c, z], out: y}\n"
+          "outputs: [y]\n");
+}
+
+static const char pooled[] =
+    "inputs: {x: {shape: [2, 3, 37, 45], dtype: f16}}\n"
+    "constants: {w: {shape: [60, 3, 5, 7], dtype: f16}, b: {shape: [60]}}\n"
+    "nodes:\n"
+    "- {op: conv, in: [x, w, b], out: c, pad: 3, stride: 2}\n"
+    "- {op: max_pool, in: c, out: y, kernel: 3, stride: 2, pad: 1}\n"
+    "outputs: {y: {layout: nhwc}}\n";
+
+/* With no ReLU before it, a pooling that took its padding for zeros would be wrong. */
+static void pooled_stems(void **state)
+{
+    (void)state;
+    check(ON("sm_90", POOLED_STEM, {256, 64}, .source = "WGMMA 1"), pooled);
+    check(ON("gfx1100", POOLED_STEM, {128, 32}), pooled);
+}
+
+int main(int count, char **arguments)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(mfma),
+        cmocka_unit_test(wmma),
+        cmocka_unit_test(mma),
+        cmocka_unit_test(hopper_results_leave_by_boxes),
+        cmocka_unit_test(hopper_joins_clusters_in_memory),
+        cmocka_unit_test(hopper_shares_taps),
+        cmocka_unit_test(hopper_reads_gradients_in_place),
+        cmocka_unit_test(stems),
+        cmocka_unit_test(pooled_stems),
+    };
+    setenv("FUSEGRAPH_SIMULATED_UNITS", "3", 1);
+    if (count > 1)
+        cmocka_set_test_filter(arguments[1]);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
