@@ -40,8 +40,7 @@ typedef void fg_band_work(const void *parameters, fg_band band, size_t worker);
 
 typedef struct fg_band_kernel {
     fg_band_work *work; /* NULL if the configuration cannot run in bands */
-    int64_t unit;      /* a band starts at a multiple of this, and ends at one or at the last row */
-    bool copies_input; /* an earlier launch reads the whole of X */
+    bool copies_input;  /* an earlier launch reads the whole of X */
 } fg_band_kernel;
 
 typedef struct fg_band_solver {
@@ -49,5 +48,5 @@ typedef struct fg_band_solver {
     fg_band_kernel (*kernel)(const fg_task *task, const fg_config *config);
 } fg_band_solver;
 
-extern const fg_band_solver fg_cpu_dense_bands, fg_cpu_winograd_bands, fg_cpu_depthwise_bands,
-    fg_cpu_grouped_bands, fg_cpu_pool_bands;
+extern const fg_band_solver fg_cpu_dense_bands, fg_cpu_depthwise_bands, fg_cpu_grouped_bands,
+    fg_cpu_pool_bands;

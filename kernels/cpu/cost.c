@@ -1,9 +1,10 @@
 #include "kernels/cpu/cost.h"
 
-/* A tensor that is left in the cores' own caches shares them with about one more of its size. */
+/* A tensor that is left in the cores' own caches shares them with about one more of its size. Even
+ * there it is not free, since its place in the workspace was often another core's a step before. */
 double fg_slot_traffic_cost(const fg_target *target, const fg_problem *problem, int slot)
 {
-    const double cached_share = 0.1;
+    const double cached_share = target->units > 1 ? 0.6 : 0.1;
     if (problem->anchor == FG_ANCHOR_CONV && slot == FG_SLOT_W)
         return 0;
     double bytes = fg_problem_slot_bytes(problem, slot);

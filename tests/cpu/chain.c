@@ -31,10 +31,9 @@ static void an_inverted_residual(void **state)
 static void a_stem_and_its_pooling(void **state)
 {
     (void)state;
-    static const char *const solvers[] = {CHAIN, "cpu_winograd_chain"};
     static const char *const stems[][2] = {{"7, 7", "stride: 2, pad: 3"}, {"3, 3", "pad: 1"}};
-    for (int i = 0; i < 4; i++)
-        CHECK_LEVELS(solvers[i % 2],
+    for (int i = 0; i < FG_COUNT(stems); i++)
+        CHECK_LEVELS(CHAIN,
                      "inputs: {x: {shape: [1, 3, 61, 23]}}\n"
                      "constants: {w: {shape: [6, 3, %s]}}\n"
                      "nodes:\n"
@@ -42,7 +41,7 @@ static void a_stem_and_its_pooling(void **state)
                      "  - {op: relu, in: c, out: r}\n"
                      "  - {op: max_pool, in: r, out: y, kernel: 3, stride: 2, pad: 1}\n"
                      "outputs: [y]",
-                     stems[i / 2][0], stems[i / 2][1]);
+                     stems[i][0], stems[i][1]);
 }
 
 static void a_branch_that_is_added(void **state)

@@ -1,5 +1,9 @@
 /* cpu_implicit_gemm, which takes every convolution. */
+#include <stdlib.h>
+
+#include "kernels/cpu/conv/multiply.h"
 #include "tests/cpu/endings.h"
+#include "tests/support/fixture.h"
 
 #define DENSE "cpu_implicit_gemm"
 
@@ -118,13 +122,54 @@ static void gradients(void **state)
     }
 }
 
+/* The kind of word is a configuration's first value. */
+static void dot_products_are_used_where_the_processor_has_them(void **state)
+{
+    (void)state;
+    static const unsigned masks[] = {0, FG_CPU_VNNI, FG_CPU_BF16, FG_CPU_AVX512};
+    static const struct {
+        int type;
+        unsigned feature;
+        fg_word with, without;
+    } cases[] = {{1, FG_CPU_VNNI, FG_WORD_U8_QUAD, FG_WORD_I16_PAIR},
+                 {2, FG_CPU_BF16, FG_WORD_BF16_PAIR, FG_WORD_F32},
+                 {3, FG_CPU_VNNI, FG_WORD_I8_QUAD, FG_WORD_I16_PAIR}};
+    for (int i = 0; i < FG_COUNT(masks) * FG_COUNT(cases); i++) {
+        int which = i / FG_COUNT(masks);
+        fg_context *context;
+        fg_target target;
+        fg_plan *plan;
+        assert_ok(fg_context_create(
+            FG_CONTEXT_OPTIONS(.threads = 1, .masked_cpu_features = masks[i % FG_COUNT(masks)]),
+            &context));
+        fg_target_cpu(fg_context_host(context), &target);
+        fg_graph *graph =
+            parse_graph(context,
+                        "inputs: {x: {shape: [1, 32, 9, 9], dtype: %s, layout: nhwc}}\n"
+                        "constants: {w: {shape: [32, 32, 3, 3], dtype: %s}}\n"
+                        "nodes: [{op: conv, in: [x, w], out: y, pad: 1}]\n"
+                        "outputs: [y]",
+                        types[cases[which].type][0], types[cases[which].type][1]);
+        assert_ok(fg_plan_create(graph, FG_PLAN_OPTIONS(.target = "cpu"), &plan));
+        assert_string_equal(fg_plan_step(plan, 0)->solver, DENSE);
+        assert_int_equal(strtol(fg_plan_step(plan, 0)->config + 1, NULL, 10),
+                         target.cpu_features & cases[which].feature ? cases[which].with
+                                                                    : cases[which].without);
+        fg_plan_destroy(&plan);
+        fg_graph_destroy(&graph);
+        fg_context_destroy(&context);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_register_tile),
-                                       cmocka_unit_test(windows),
-                                       cmocka_unit_test(views_and_weights_that_arrive_late),
-                                       cmocka_unit_test(epilogues),
-                                       cmocka_unit_test(requantisation),
-                                       cmocka_unit_test(gradients)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_register_tile),
+        cmocka_unit_test(windows),
+        cmocka_unit_test(views_and_weights_that_arrive_late),
+        cmocka_unit_test(epilogues),
+        cmocka_unit_test(requantisation),
+        cmocka_unit_test(gradients),
+        cmocka_unit_test(dot_products_are_used_where_the_processor_has_them)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -244,7 +244,7 @@ static void blocks_move_with_any_strides(void **state)
         int64_t count = sizes[fg_random_below(&seed, FG_COUNT(sizes))];
         int64_t rows = sizes[fg_random_below(&seed, FG_COUNT(sizes))];
         if (round % 50 == 0)
-            count += 512;
+            count += 1024;
         int from = (int)fg_random_below(&seed, 8), to = (int)fg_random_below(&seed, 5);
         check_copy(round % LEVEL_COUNT, round % FG_DTYPE_COUNT, count, rows, from, to);
     }

@@ -275,7 +275,7 @@ static void refuses_options_that_leave_no_plan(void **state)
     assert_refused(fg_plan_create(graph, FG_PLAN_OPTIONS(.target = "cpu", __VA_ARGS__), &plan), \
                    status, words)
     REFUSED(FG_ERROR_NO_PLAN, "cannot join 'y' (max_pool) to 'c' (conv)",
-            .fusion = FG_FUSION_REQUIRED, .disabled = FG_NAMES("chain", "winograd_fused"));
+            .fusion = FG_FUSION_REQUIRED, .disabled = FG_NAMES("chain"));
     REFUSED(FG_ERROR_NO_PLAN, "cpu_pool: disabled as 'POOL'", .disabled = FG_NAMES("POOL"));
     REFUSED(FG_ERROR_NO_PLAN, "'scan' fits no step", .solver = "scan");
     REFUSED(FG_ERROR_NO_PLAN, "need 1024 bytes", .limit_workspace = true, .workspace_limit = 1023);

@@ -20,54 +20,64 @@ FG_INLINE fg_floats power(fg_floats base, fg_floats exponent)
 }
 
 /* Sets each vector of the result to `value`, an expression in the operands' vectors A, B and C. */
-#define EACH_VECTOR(value)                                      \
-    for (int64_t byte = 0; byte < bytes; byte += VECTOR_BYTES)  \
-        fg_store((float *)(result + byte), (fg_floats)(value)); \
+#define SET_VECTORS(value)                                     \
+    for (int64_t byte = 0; byte < bytes; byte += VECTOR_BYTES) \
+    fg_store((float *)(result + byte), (fg_floats)(value))
+#define EACH_VECTOR(value) \
+    SET_VECTORS(value);    \
     break
 #define A vector_at(a, byte)
 #define B vector_at(b, byte)
 #define C vector_at(c, byte)
 
-static void compute_floats(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk c, char *result,
-                           int64_t bytes)
+#define EACH_LINE(value)                                                                         \
+    for (; lines > 0;                                                                            \
+         lines--, result += to.pitch, a.data += a.pitch, b.data += b.pitch, c.data += c.pitch) { \
+        SET_VECTORS(value);                                                                      \
+    }                                                                                            \
+    break
+
+static void compute_floats(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk c, fg_chunk to,
+                           int64_t bytes, int64_t lines)
 {
+    char *result = (char *)to.data;
     switch (opcode) {
     case FG_ADD:
-        EACH_VECTOR(A + B);
+        EACH_LINE(A + B);
     case FG_SUB:
-        EACH_VECTOR(A - B);
+        EACH_LINE(A - B);
     case FG_MUL:
-        EACH_VECTOR(A * B);
+        EACH_LINE(A * B);
     case FG_MAX:
-        EACH_VECTOR(fg_maximum(A, B));
+        EACH_LINE(fg_maximum(A, B));
     case FG_MIN:
-        EACH_VECTOR(fg_minimum(A, B));
+        EACH_LINE(fg_minimum(A, B));
     case FG_NEG:
-        EACH_VECTOR(-A);
+        EACH_LINE(-A);
     case FG_ABS:
-        EACH_VECTOR(fg_abs(A));
+        EACH_LINE(fg_abs(A));
     case FG_SELECT:
-        EACH_VECTOR(fg_select(A > 0, B, C));
+        EACH_LINE(fg_select(A > 0, B, C));
     case FG_FMA:
-        EACH_VECTOR(fg_fma(A, B, C));
+        EACH_LINE(fg_fma(A, B, C));
     case FG_DIV:
-        EACH_VECTOR(A / B);
+        EACH_LINE(A / B);
     case FG_SQRT:
-        EACH_VECTOR(fg_sqrt(A));
+        EACH_LINE(fg_sqrt(A));
     case FG_EXP:
-        EACH_VECTOR(fg_exp(A));
+        EACH_LINE(fg_exp(A));
     case FG_EXPM1:
-        EACH_VECTOR(fg_expm1(A));
+        EACH_LINE(fg_expm1(A));
     case FG_LOG:
-        EACH_VECTOR(fg_logarithm(A));
+        EACH_LINE(fg_logarithm(A));
     case FG_LOG1P:
-        EACH_VECTOR(fg_log1p(A));
+        EACH_LINE(fg_log1p(A));
     case FG_TANH:
-        EACH_VECTOR(fg_tanh(A));
+        EACH_LINE(fg_tanh(A));
     case FG_ERF:
-        EACH_VECTOR(fg_erf(A));
+        EACH_LINE(fg_erf(A));
     default:
-        EACH_VECTOR(power(A, B));
+        EACH_LINE(power(A, B));
     }
 }
 
@@ -214,8 +224,9 @@ static void cast_lanes(fg_dtype from, fg_dtype to, fg_chunk a, char *result, int
 }
 
 void FG_NAME(fg_compute)(const fg_cpu_program *program, const fg_cpu_step *step,
-                         const fg_chunk *values, void *result, int64_t count)
+                         const fg_chunk *values, fg_chunk to, int64_t count, int64_t lines)
 {
+    void *result = (char *)to.data;
     fg_chunk a = values[step->operands[0]];
     fg_chunk b = values[step->operands[1]];
     fg_chunk c = values[step->operands[2]];
@@ -229,7 +240,7 @@ void FG_NAME(fg_compute)(const fg_cpu_program *program, const fg_cpu_step *step,
         else
             cast_from_longs(type, a, result, count);
     } else if (fg_is_float(type)) {
-        compute_floats(step->opcode, a, b, c, result, count * 4);
+        compute_floats(step->opcode, a, b, c, to, count * 4, lines);
     } else if (type == FG_I64) {
         compute_integers(true, step->opcode, a, b, c, result, count * 8);
     } else {

@@ -4,13 +4,15 @@
 #include "kernels/cpu/program.h"
 #include "kernels/cpu/simd.h"
 
-/* An instruction's result. Byte i is at data + (i & mask), so a mask of 0 repeats one vector. */
+/* An instruction's result. Byte i of a line is at data + line * pitch + (i & mask), so a mask of 0
+ * repeats one vector. */
 typedef struct fg_chunk {
     const char *data;
-    int64_t mask;
+    int64_t mask, pitch;
 } fg_chunk;
 
-/* Runs one of the program's steps that has operands and a value. `values` has an entry for each
- * earlier step, `count` is a multiple of FG_LANES, and `result` overlaps no operand. */
+/* Runs one of the program's steps that has operands and a value, over `lines` lines of `count`
+ * elements. `values` has an entry for each earlier step, `count` is a multiple of FG_LANES, and
+ * `to` overlaps no operand. Only float arithmetic takes more than one line. */
 void FG_NAME(fg_compute)(const fg_cpu_program *program, const fg_cpu_step *step,
-                         const fg_chunk *values, void *result, int64_t count);
+                         const fg_chunk *values, fg_chunk to, int64_t count, int64_t lines);

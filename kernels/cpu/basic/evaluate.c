@@ -1,6 +1,6 @@
 /* Runs a program over a block, a chunk at a time: each instruction passes over the whole chunk, so
  * decoding it costs little and its loop is all vector work. Short lines are packed end to end.
- * Tensors that already lie as a register would are read and written in place. */
+ * Tensors whose lines are whole vectors are read and written in place. */
 #include "base/integer.h"
 #include "kernels/cpu/basic/arithmetic.h"
 #include "kernels/cpu/basic/transfer.h"
@@ -42,16 +42,30 @@ FG_INLINE bool lies_as_register(const piece *part, const fg_view *view)
            (part->count * part->rows & (FG_LANES - 1)) == 0;
 }
 
+FG_INLINE bool lies_in_lines(const piece *part, const fg_cpu_step *step, const fg_view *view)
+{
+    return step->in_lines && view->dtype == FG_F32 && view->stride == 1 &&
+           part->count % FG_LANES == 0;
+}
+
+/* The pitch matters only to float arithmetic. */
+FG_INLINE fg_chunk packed(const piece *part, const void *data)
+{
+    return (fg_chunk){data, -1, 4 * part->count};
+}
+
 FG_INLINE fg_chunk fill(void *room, int64_t bits)
 {
     fg_store(room, (fg_floats)(bits + (fg_longs){0}));
     return (fg_chunk){room, 0};
 }
 
-FG_INLINE fg_chunk read_chunk(const piece *part, fg_view view, char *room)
+FG_INLINE fg_chunk read_chunk(const piece *part, const fg_cpu_step *step, fg_view view, char *room)
 {
     if (lies_as_register(part, &view))
-        return (fg_chunk){view.first, -1};
+        return packed(part, view.first);
+    if (lies_in_lines(part, step, &view))
+        return (fg_chunk){view.first, -1, 4 * view.row_stride};
     if (view.stride == 0 && (part->rows == 1 || view.row_stride == 0)) {
         view.row_stride = 0;
         FG_NAME(fg_view_read)(&view, room, FG_LANES, 1);
@@ -62,7 +76,7 @@ FG_INLINE fg_chunk read_chunk(const piece *part, fg_view view, char *room)
     if (count & (FG_LANES - 1))
         memset(room + count * fg_element_bytes(lane_type(view.dtype)), 0, sizeof(fg_floats));
     FG_NAME(fg_view_read)(&view, room, part->count, part->rows);
-    return (fg_chunk){room, -1};
+    return packed(part, room);
 }
 
 /* `registers` begins with one that is kept for this function. */
@@ -83,13 +97,27 @@ FG_INLINE void write_chunk(const piece *part, fg_view view, fg_chunk value, char
 }
 
 /* Where a computed value goes: straight to the memory that is to receive it, if that will do. */
-FG_INLINE void *destination(const piece *part, const fg_cpu_step *step, bool last, void *room)
+FG_INLINE fg_chunk destination(const piece *part, const fg_cpu_step *step, bool last, void *room)
 {
     if (step->sink < 0 && !(last && part->block->values))
-        return room;
+        return packed(part, room);
     fg_view view = step->sink >= 0 ? slot_view(part, step->sink, lane_type(step->type))
                                    : array_view(part, part->block->values, step->type);
-    return lies_as_register(part, &view) ? view.first : room;
+    if (lies_in_lines(part, step, &view) && !lies_as_register(part, &view))
+        return (fg_chunk){view.first, -1, 4 * view.row_stride};
+    return packed(part, lies_as_register(part, &view) ? view.first : room);
+}
+
+FG_INLINE void compute(const piece *part, const fg_cpu_step *step, const fg_chunk *values,
+                       fg_chunk to)
+{
+    bool apart = to.pitch != 4 * part->count;
+    FG_EACH (i, 3) {
+        fg_chunk operand = values[step->operands[i]];
+        apart |= operand.mask && operand.pitch != 4 * part->count;
+    }
+    int64_t count = apart ? part->count : fg_round_up(part->count * part->rows, FG_LANES);
+    FG_NAME(fg_compute)(part->program, step, values, to, count, apart ? part->rows : 1);
 }
 
 static void run_piece(const piece *part)
@@ -98,20 +126,19 @@ static void run_piece(const piece *part)
     fg_chunk values[FG_MAX_INSTRUCTIONS];
     const fg_cpu_program *program = part->program;
     const fg_cpu_block *block = part->block;
-    int64_t padded = fg_round_up(part->count * part->rows, FG_LANES);
     int last = program->step_count - 1;
     for (int i = 0; i <= last; i++) {
         const fg_cpu_step *step = &program->steps[i];
         char *room = registers + step->place * program->register_bytes;
         switch (step->opcode) {
         case FG_ANCHOR:
-            values[i] = read_chunk(part, array_view(part, block->anchors, step->type), room);
+            values[i] = read_chunk(part, step, array_view(part, block->anchors, step->type), room);
             break;
         case FG_POSITION:
-            values[i] = read_chunk(part, array_view(part, block->positions, FG_I64), room);
+            values[i] = read_chunk(part, step, array_view(part, block->positions, FG_I64), room);
             break;
         case FG_LOAD:
-            values[i] = read_chunk(part, slot_view(part, step->slot, step->type), room);
+            values[i] = read_chunk(part, step, slot_view(part, step->slot, step->type), room);
             break;
         case FG_CONSTANT:
             values[i] = fill(room, step->filler);
@@ -121,9 +148,8 @@ static void run_piece(const piece *part)
                         registers);
             continue;
         default:
-            room = destination(part, step, i == last, room);
-            FG_NAME(fg_compute)(program, step, values, room, padded);
-            values[i] = (fg_chunk){room, -1};
+            values[i] = destination(part, step, i == last, room);
+            compute(part, step, values, values[i]);
         }
         if (i == last && block->values)
             write_chunk(part, array_view(part, block->values, step->type), values[i], registers);

@@ -55,7 +55,7 @@ const fg_solver fg_cpu_pool = {.name = "cpu_pool",
 static fg_band_kernel band_kernel(const fg_task *task, const fg_config *config)
 {
     (void)config;
-    return (fg_band_kernel){FG_PICK(fg_isa_of(task->target), fg_pool_band), 1};
+    return (fg_band_kernel){FG_PICK(fg_isa_of(task->target), fg_pool_band)};
 }
 
 const fg_band_solver fg_cpu_pool_bands = {&fg_cpu_pool, band_kernel};

@@ -15,7 +15,7 @@ typedef struct patch {
     const void *first;
     int64_t counts[FG_SPATIAL], steps[FG_SPATIAL];
     int64_t channel_stride;
-    float divisor;
+    int64_t divisor;
 } patch;
 
 FG_INLINE fg_floats identity(fg_dtype dtype, operation how)
@@ -62,7 +62,7 @@ FG_INLINE void pool_vectors(fg_dtype dtype, operation how, const patch *under, i
     }
     for (int v = 0; v < vectors; v++)
         fg_store(results + channel + v * FG_LANES,
-                 how == MEAN ? (totals[v] + sums[v]) / under->divisor : sums[v]);
+                 how == MEAN ? (totals[v] + sums[v]) / (float)under->divisor : sums[v]);
 }
 
 FG_INLINE void pool_line(fg_dtype dtype, operation how, const patch *under, int64_t count,
@@ -91,28 +91,21 @@ static void pool_longs(const patch *under, int64_t count, int64_t *results)
     }
 }
 
-static patch patch_at(const fg_pool_parameters *given, const int64_t *at)
+/* Narrows a patch to the window of one output along a spatial axis. */
+FG_INLINE void place_axis(const fg_pool_parameters *given, int axis, int64_t output, patch *under)
 {
     const fg_window *window = &given->pool.window;
-    const int64_t *strides = given->after.strides[FG_SLOT_X];
-    patch under = {.channel_stride = strides[FG_AXIS_C]};
-    int64_t offset = fg_offset(strides, at, FG_AXIS_D), divisor = 1;
-    for (int axis = 0; axis < FG_SPATIAL; axis++) {
-        int64_t output = at[FG_AXIS_D + axis], stride = strides[FG_AXIS_D + axis];
-        fg_taps taps = fg_taps_inside(window, axis, output);
-        offset += taps.start * stride;
-        under.counts[axis] = taps.count;
-        under.steps[axis] = window->dilation[axis] * stride;
-        if (given->pool.count_pad) {
-            int64_t padded = window->pad[axis] + window->input[axis] + window->pad_end[axis];
-            int64_t room = padded - output * window->stride[axis];
-            taps.count = fg_min(window->kernel[axis], fg_divide_up(room, window->dilation[axis]));
-        }
-        divisor *= fg_max(taps.count, 0);
+    int64_t stride = given->after.strides[FG_SLOT_X][FG_AXIS_D + axis];
+    fg_taps taps = fg_taps_inside(window, axis, output);
+    under->first = fg_element_at(given->dtype, under->first, taps.start * stride);
+    under->counts[axis] = taps.count;
+    under->steps[axis] = window->dilation[axis] * stride;
+    if (given->pool.count_pad) {
+        int64_t padded = window->pad[axis] + window->input[axis] + window->pad_end[axis];
+        int64_t room = padded - output * window->stride[axis];
+        taps.count = fg_min(window->kernel[axis], fg_divide_up(room, window->dilation[axis]));
     }
-    under.first = fg_element_at(given->dtype, given->after.pointers[FG_SLOT_X], offset);
-    under.divisor = (float)divisor;
-    return under;
+    under->divisor *= fg_max(taps.count, 0);
 }
 
 static void pool_patch(const fg_pool_parameters *given, const patch *under, int64_t count,
@@ -136,10 +129,18 @@ void FG_NAME(fg_pool_channels)(const void *argument, size_t item, size_t worker)
     /* The last vector of a line spills into the next, which is written later. */
     _Alignas(64) int64_t results[(FG_BLOCK_ELEMENTS + FG_LANES) / 2];
     fg_cpu_block block = fg_tiling_block(&given->tiling, item);
-    int64_t at[FG_CONV_RANK];
-    memcpy(at, block.at, sizeof at);
-    for (int64_t row = 0; row < block.rows; row++, at[FG_AXIS_W]++) {
-        patch under = patch_at(given, at);
+    const int64_t *strides = given->after.strides[FG_SLOT_X];
+    patch under = {fg_element_at(given->dtype, given->after.pointers[FG_SLOT_X],
+                                 fg_offset(strides, block.at, FG_AXIS_D)),
+                   .channel_stride = strides[FG_AXIS_C], .divisor = 1};
+    place_axis(given, 0, block.at[FG_AXIS_D], &under);
+    place_axis(given, 1, block.at[FG_AXIS_H], &under);
+    const void *first = under.first;
+    int64_t divisor = under.divisor;
+    for (int64_t row = 0; row < block.rows; row++) {
+        under.first = first;
+        under.divisor = divisor;
+        place_axis(given, 2, block.at[FG_AXIS_W] + row, &under);
         void *line =
             fg_element_at(given->dtype == FG_I64 ? FG_I64 : FG_F32, results, row * block.count);
         pool_patch(given, &under, block.count, line);

@@ -6,7 +6,7 @@
 #include "kernels/cpu/cost.h"
 
 /* Long enough to hide decoding, and short enough to leave most of L1 to the caller. */
-enum { LONGEST_CHUNK = 512 };
+enum { LONGEST_CHUNK = 1024 };
 
 static int64_t filler_of(const fg_instruction *constant)
 {
@@ -47,6 +47,28 @@ static int assign_registers(const fg_expr *expr, fg_cpu_step *steps)
     return used;
 }
 
+static bool is_float_arithmetic(const fg_instruction *instruction)
+{
+    return instruction->opcode > FG_CAST && fg_is_float(instruction->type);
+}
+
+/* Float arithmetic reads and writes lines that are apart, but every other step needs them packed.
+ */
+static void mark_lines(const fg_expr *expr, fg_cpu_step *steps)
+{
+    for (int i = 0; i < expr->count; i++) {
+        const fg_instruction *instruction = &expr->code[i];
+        bool read = instruction->opcode == FG_LOAD || instruction->opcode == FG_ANCHOR;
+        steps[i].in_lines = i < expr->count - 1 && (read || is_float_arithmetic(instruction));
+        for (int j = 0; j < fg_opcode_arity(instruction->opcode); j++) {
+            fg_cpu_step *operand = &steps[instruction->operands[j]];
+            bool sunk = instruction->opcode == FG_STORE && operand->sink == instruction->slot &&
+                        operand->opcode > FG_CAST;
+            operand->in_lines &= sunk || is_float_arithmetic(instruction);
+        }
+    }
+}
+
 static void translate(const fg_expr *expr, fg_cpu_program *program)
 {
     int lane_bytes = 4;
@@ -60,11 +82,15 @@ static void translate(const fg_expr *expr, fg_cpu_program *program)
             .operands = {(uint8_t)operands[0], (uint8_t)operands[1], (uint8_t)operands[2]},
             .sink = -1,
             .filler = instruction->opcode == FG_CONSTANT ? filler_of(instruction) : 0};
+        /* Unused operands repeat the first, so that the evaluator need not count them. */
+        for (int j = fg_opcode_arity(instruction->opcode); j < 3; j++)
+            program->steps[i].operands[j] = (uint8_t)operands[0];
         if (instruction->opcode == FG_STORE && fg_dtype_size(instruction->type) >= 4)
             program->steps[operands[0]].sink = (int8_t)instruction->slot;
         if (instruction->type == FG_I64)
             lane_bytes = 8;
     }
+    mark_lines(expr, program->steps);
     int room = FG_REGISTER_BYTES / assign_registers(expr, program->steps) / lane_bytes;
     program->chunk = (int)fg_min(LONGEST_CHUNK, (room / FG_REGISTER_SLACK - 1) * FG_REGISTER_SLACK);
     program->register_bytes = (program->chunk + FG_REGISTER_SLACK) * lane_bytes;

@@ -25,6 +25,9 @@ FG_INLINE void write_line(fg_dtype dtype, const float *from, void *to, int64_t c
     fg_store_as(dtype, fg_element_at(dtype, to, last), fg_load(from + last));
 }
 
+/* Fewer lines than this are quicker to move an element at a time. */
+enum { FEWEST_CROSSING = 4 };
+
 /* A line shorter than a vector spills into the next, which is written later. */
 FG_INLINE void read_crosswise(fg_dtype dtype, fg_view view, float *to, int64_t count, int64_t rows)
 {
@@ -32,13 +35,16 @@ FG_INLINE void read_crosswise(fg_dtype dtype, fg_view view, float *to, int64_t c
         for (int64_t next = 0; next < count; next += FG_LANES) {
             int64_t row = inside(next_row, rows), column = inside(next, count);
             fg_floats tile[FG_LANES];
-            FG_EACH (i, FG_LANES) {
+            for (int i = 0; i < FG_LANES; i++) {
                 int64_t offset = fg_min(column + i, count - 1) * view.stride + row;
-                tile[i] = fg_load_as(dtype, fg_element_at(dtype, view.first, offset));
+                const void *from = fg_element_at(dtype, view.first, offset);
+                tile[i] =
+                    rows < FG_LANES ? fg_load_part(dtype, from, rows) : fg_load_as(dtype, from);
             }
             fg_transpose(tile);
             FG_EACH (i, FG_LANES)
-                fg_store(to + (row + i) * count + column, tile[i]);
+                if (i < rows)
+                    fg_store(to + (row + i) * count + column, tile[i]);
         }
     }
 }
@@ -51,12 +57,16 @@ FG_INLINE void write_crosswise(fg_dtype dtype, fg_view view, const float *from, 
             int64_t row = inside(next_row, rows), column = inside(next, count);
             fg_floats tile[FG_LANES];
             FG_EACH (i, FG_LANES)
-                tile[i] = fg_load(from + (row + i) * count + column);
+                tile[i] = fg_load(from + fg_min(row + i, rows - 1) * count + column);
             fg_transpose(tile);
             char *to = fg_element_at(dtype, view.first, column * view.stride + row);
-            FG_EACH (i, FG_LANES)
-                if (i < count)
-                    fg_store_as(dtype, fg_element_at(dtype, to, i * view.stride), tile[i]);
+            for (int i = 0; i < count && i < FG_LANES;
+                 i++, to = fg_element_at(dtype, to, view.stride)) {
+                if (rows < FG_LANES)
+                    fg_store_part(dtype, to, tile[i], rows);
+                else
+                    fg_store_as(dtype, to, tile[i]);
+            }
         }
     }
 }
@@ -80,7 +90,7 @@ FG_INLINE void read_strided(fg_dtype dtype, const void *from, int64_t stride, fl
 
 FG_INLINE void read_lanes(fg_dtype dtype, fg_view view, float *to, int64_t count, int64_t rows)
 {
-    if (view.stride != 1 && view.row_stride == 1 && rows >= FG_LANES) {
+    if (view.stride != 1 && view.row_stride == 1 && rows >= FEWEST_CROSSING) {
         read_crosswise(dtype, view, to, count, rows);
         return;
     }
@@ -98,7 +108,7 @@ FG_INLINE void read_lanes(fg_dtype dtype, fg_view view, float *to, int64_t count
 FG_INLINE void write_lanes(fg_dtype dtype, fg_view view, const float *from, int64_t count,
                            int64_t rows)
 {
-    if (view.stride != 1 && view.row_stride == 1 && rows >= FG_LANES) {
+    if (view.stride != 1 && view.row_stride == 1 && rows >= FEWEST_CROSSING) {
         write_crosswise(dtype, view, from, count, rows);
         return;
     }

@@ -41,10 +41,9 @@ static bool make_room(walk *self, int index, fg_band *band)
     fg_band wanted = fg_band_under(link[1].window, *band, link->height);
     if (wanted.top >= wanted.bottom)
         return false;
-    int64_t unit = link->kernel.unit;
-    band->top = fg_max(self->done[index], wanted.top / unit * unit);
-    band->bottom = fg_min(fg_round_up(wanted.bottom, unit), link->height);
-    slide(self, index, fg_min(wanted.top, band->top));
+    slide(self, index, wanted.top);
+    *band = wanted;
+    band->top = fg_max(self->done[index], wanted.top);
     self->done[index] = band->bottom;
     return band->top < band->bottom;
 }
@@ -59,7 +58,7 @@ static void step(walk *self, fg_band band)
         bands[--index] = band;
     for (; index < chain->count; index++) {
         const fg_band_link *link = &chain->links[index];
-        link->kernel.work(self->room + link->parameters_at, bands[index], self->worker);
+        link->work(self->room + link->parameters_at, bands[index], self->worker);
     }
 }
 

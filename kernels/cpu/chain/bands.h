@@ -15,7 +15,7 @@ typedef struct fg_carried_pointers {
 } fg_carried_pointers;
 
 typedef struct fg_band_link {
-    fg_band_kernel kernel;
+    fg_band_work *work;
     fg_row_window window;
     int64_t height, row_bytes;        /* of its result */
     int64_t parameters_at, buffer_at; /* in a worker's room */
@@ -25,7 +25,7 @@ typedef struct fg_band_link {
 /* A worker's room holds its own copy of the links' parameters, and then the buffers. */
 typedef struct fg_bands {
     int count;
-    fg_band_link links[FG_MAX_LINKS]; /* the last one's unit is 1 */
+    fg_band_link links[FG_MAX_LINKS];
     int64_t bands, step_rows;
     char *rooms;
     int64_t room_bytes, parameter_bytes;

@@ -1,11 +1,10 @@
-/* cpu_chain drives the direct kernels band by band. cpu_winograd_chain does the same for a Winograd
- * convolution and its pooling, under Winograd's name so that the options that govern it hold. */
+/* cpu_chain drives the direct kernels band by band. Winograd is left out: its own matrices fill the
+ * cache that the bands would need. */
 #include <string.h>
 
 #include "kernels/cpu/chain/bands.h"
 #include "kernels/cpu/cost.h"
 
-enum { DIRECT, WINOGRAD };
 enum { STEP_ROWS }; /* the configuration: the last link's rows in a step */
 enum { HEIGHT = 1 };
 enum { LARGEST_ROOM = 1 << 26 };
@@ -97,9 +96,8 @@ static void consider(const fg_band_solver *banded, fg_task task, bool carried_in
 /* The cheapest way for one thread to compute `rows` rows of a link. */
 static choice choose(const fg_task *task, int link, int64_t rows)
 {
-    static const fg_band_solver *const solvers[] = {&fg_cpu_winograd_bands, &fg_cpu_dense_bands,
-                                                    &fg_cpu_depthwise_bands, &fg_cpu_grouped_bands,
-                                                    &fg_cpu_pool_bands};
+    static const fg_band_solver *const solvers[] = {&fg_cpu_dense_bands, &fg_cpu_depthwise_bands,
+                                                    &fg_cpu_grouped_bands, &fg_cpu_pool_bands};
     fg_target core = *task->target;
     core.vector_rate /= core.units;
     core.bytes_rate /= core.units;
@@ -110,9 +108,8 @@ static choice choose(const fg_task *task, int link, int64_t rows)
     cut_to_rows(&problem, rows);
     fg_task whole = {NULL, task->chain->links[link], &core, task->math, INT64_MAX}, step = whole;
     step.problem = &problem;
-    bool winograd = task->solver->variant == WINOGRAD && link == 0;
     choice best = {0};
-    for (int i = !winograd; i < (winograd ? 1 : FG_COUNT(solvers)); i++) {
+    for (int i = 0; i < FG_COUNT(solvers); i++) {
         const fg_solver *solver = whole.solver = solvers[i]->solver;
         fg_reason why;
         if (solver->anchor == problem.anchor && (!solver->applies || solver->applies(&whole, &why)))
@@ -134,23 +131,19 @@ static int choose_all(const fg_task *task, int64_t rows, choice choices[FG_MAX_L
     return -1;
 }
 
-/* The most rows of each link that lie under `rows` rows of the last. */
-static void rows_under(const fg_chain *chain, const choice *choices, int64_t rows,
-                       int64_t under[FG_MAX_LINKS])
+/* The bytes of a link's result that lie under `rows` rows of the last link's. */
+static int64_t buffer_bytes(const fg_chain *chain, int link, int64_t rows)
 {
-    for (int link = chain->count - 1; link >= 0; link--) {
-        under[link] = fg_min(rows + 2 * (choices[link].kernel.unit - 1), height_of(chain, link));
-        rows = fg_rows_under(row_window(chain, link), under[link]);
-    }
+    for (int later = chain->count - 1; later > link; later--)
+        rows = fg_min(fg_rows_under(row_window(chain, later), rows), height_of(chain, later - 1));
+    return rows * row_bytes(chain->links[link]);
 }
 
-static double buffer_bytes(const fg_chain *chain, const choice *choices, int64_t step_rows)
+static int64_t held_bytes(const fg_chain *chain, int64_t rows)
 {
-    int64_t under[FG_MAX_LINKS];
-    rows_under(chain, choices, step_rows, under);
-    double bytes = 0;
+    int64_t bytes = 0;
     for (int link = 0; link < chain->count - 1; link++)
-        bytes += (double)under[link] * (double)row_bytes(chain->links[link]);
+        bytes += buffer_bytes(chain, link, rows);
     return bytes;
 }
 
@@ -162,16 +155,13 @@ static bool applies(const fg_task *task, fg_reason *why)
         if (window->input[0] > 1 || window->output[0] > 1)
             return fg_refuse(why, "needs at most two spatial axes, got three");
     }
-    if (task->solver->variant == WINOGRAD && chain->links[1]->anchor != FG_ANCHOR_POOL)
-        return fg_refuse(why, "needs a pooling after the convolution, got a convolution");
+    if (held_bytes(chain, 1) > LARGEST_ROOM)
+        return fg_refuse(why, "needs at most %d bytes under a row of the result, got %lld",
+                         LARGEST_ROOM, (long long)held_bytes(chain, 1));
     choice choices[FG_MAX_LINKS];
     int failed = choose_all(task, 1, choices);
-    if (failed >= 0)
-        return fg_refuse(why, "has no kernel that takes step %d a few rows at a time", failed + 1);
-    double bytes = buffer_bytes(chain, choices, 1);
-    return bytes <= LARGEST_ROOM ||
-           fg_refuse(why, "needs at most %d bytes under a row of the result, got %.0f",
-                     LARGEST_ROOM, bytes);
+    return failed < 0 ||
+           fg_refuse(why, "has no kernel that takes its step %d a few rows at a time", failed + 1);
 }
 
 /* Images are cut into bands only to give every thread as much. */
@@ -209,13 +199,13 @@ static double cost(const fg_task *task, const fg_config *config)
     choice choices[FG_MAX_LINKS];
     if (choose_all(task, step_rows, choices) >= 0)
         return INFINITY;
-    double held = buffer_bytes(chain, choices, step_rows), band = 0, traffic = 0;
+    double held = (double)held_bytes(chain, step_rows), band = 0, traffic = 0;
     double steps = (double)fg_divide_up(rows, step_rows);
     for (int link = chain->count - 1; link >= 0; link--) {
         const fg_problem *problem = chain->links[link];
         fg_row_window window = row_window(chain, link);
         int64_t shared = fg_max(window.span - window.stride, 0);
-        rows = fg_min(rows + (choices[link].kernel.unit - 1) / 2, height_of(chain, link));
+        rows = fg_min(rows, height_of(chain, link));
         band += (double)rows * choices[link].row_cost;
         if (link > 0)
             band += (steps - 1) * (double)shared * (double)row_bytes(chain->links[link - 1]) *
@@ -289,22 +279,20 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
                           .step_rows = config->values[STEP_ROWS]};
     choice choices[FG_MAX_LINKS];
     const fg_launch *built[FG_MAX_LINKS];
-    int64_t under[FG_MAX_LINKS];
     recipe->failed |= choose_all(task, described.step_rows, choices) >= 0;
     for (int link = 0; link < chain->count; link++) {
         if (recipe->failed || !(built[link] = build_link(task, link, &choices[link], recipe)))
             return;
-        described.links[link] =
-            (fg_band_link){choices[link].kernel, row_window(chain, link), height_of(chain, link),
-                           row_bytes(chain->links[link]), described.parameter_bytes};
+        described.links[link] = (fg_band_link){
+            choices[link].kernel.work, row_window(chain, link), height_of(chain, link),
+            row_bytes(chain->links[link]), described.parameter_bytes};
         described.parameter_bytes += fg_round_up((int64_t)built[link]->parameter_bytes, ALIGNMENT);
     }
-    rows_under(chain, choices, described.step_rows, under);
     described.room_bytes = described.parameter_bytes;
     for (int link = 0; link < chain->count - 1; link++) {
         described.links[link].buffer_at = described.room_bytes;
         described.room_bytes +=
-            fg_round_up(under[link] * described.links[link].row_bytes, ALIGNMENT);
+            fg_round_up(buffer_bytes(chain, link, described.step_rows), ALIGNMENT);
     }
     fg_launch *launch = fg_recipe_launch(recipe, "bands.c", "fg_chain_bands",
                                          sizeof described + (size_t)described.parameter_bytes);
@@ -321,13 +309,12 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     launch->items = (size_t)(task->problem->shape[FG_AXIS_N] * bands->bands);
 }
 
-#define CHAIN_SOLVER(title, family, length, which)                                             \
-    {                                                                                          \
-        .name = title, .algorithm = family, .anchor = FG_ANCHOR_CHAIN, .links = length,        \
-        .variant = which, .applies = applies, .configs = configs, .cost = cost, .build = build \
-    }
+static const fg_solver solver_of_chains = {.name = "cpu_chain",
+                                           .algorithm = "chain",
+                                           .anchor = FG_ANCHOR_CHAIN,
+                                           .applies = applies,
+                                           .configs = configs,
+                                           .cost = cost,
+                                           .build = build};
 
-static const fg_solver direct = CHAIN_SOLVER("cpu_chain", "chain", 0, DIRECT);
-static const fg_solver winograd = CHAIN_SOLVER("cpu_winograd_chain", "winograd_fused", 2, WINOGRAD);
-
-const fg_solver *const fg_cpu_chain_solvers[] = {&direct, &winograd, NULL};
+const fg_solver *const fg_cpu_chain_solvers[] = {&solver_of_chains, NULL};

@@ -258,11 +258,26 @@ static void multiply_block(const work_item *item)
     }
 }
 
+/* Whether a line starts where the block ends, in every tensor of the program. */
+static bool continues(const fg_cpu_program *program, const fg_cpu_block *block,
+                      const pixel_line *line)
+{
+    bool same = line->axis == block->row_axis;
+    for (unsigned slots = program->slots; same && slots; slots &= slots - 1) {
+        const int64_t *strides = program->strides[__builtin_ctz(slots)];
+        same = fg_offset(strides, line->at, FG_CONV_RANK) +
+                   block->at[FG_AXIS_C] * strides[FG_AXIS_C] ==
+               fg_offset(strides, block->at, FG_CONV_RANK) + block->rows * strides[line->axis];
+    }
+    return same;
+}
+
 static void run_program(const work_item *item)
 {
     const fg_cpu_program *program = &item->dense->epilogue.program;
     const float *sums = item->sums;
-    for (const pixel_line *line = item->lines; line < item->lines + item->line_count; line++) {
+    const pixel_line *line = item->lines, *end = line + item->line_count;
+    while (line < end) {
         fg_cpu_block block = {.axis = FG_AXIS_C,
                               .row_axis = line->axis,
                               .count = item->filter_count,
@@ -271,8 +286,10 @@ static void run_program(const work_item *item)
                               .pitch = item->pitch};
         memcpy(block.at, line->at, sizeof line->at);
         block.at[FG_AXIS_C] = item->group * item->dense->filters + item->filter;
+        while (++line < end && continues(program, &block, line))
+            block.rows += line->count;
         program->run(program, &block);
-        sums += line->count * item->pitch;
+        sums += block.rows * item->pitch;
     }
 }
 

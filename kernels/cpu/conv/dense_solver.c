@@ -198,7 +198,7 @@ static fg_band_kernel band_kernel(const fg_task *task, const fg_config *config)
 {
     fg_band_work *work = FG_PICK(fg_isa_of(task->target), fg_dense_band);
     bool fits = config->values[SPLITS] == 1 && config->values[STAGING] != STAGED_IN_BANDS;
-    return (fg_band_kernel){fits ? work : NULL, 1, config->values[STAGING] == STAGED_WHOLE};
+    return (fg_band_kernel){fits ? work : NULL, config->values[STAGING] == STAGED_WHOLE};
 }
 
 const fg_band_solver fg_cpu_dense_bands = {&fg_cpu_implicit_gemm, band_kernel};

@@ -41,7 +41,7 @@ double fg_epilogue_cost(const fg_task *task, int64_t rows)
     double cost = fg_cpu_program_cost(target, &problem->after, count) +
                   pixels * (pixel_us + call_us / (double)rows);
     if (problem->slots[fg_problem_result(problem)].strides[FG_AXIS_C] > 1 && rows < lanes)
-        cost += count * scattered_us;
+        cost += count * scattered_us * (rows < 4 ? 1 : 0.5);
     return cost / target->units;
 }
 

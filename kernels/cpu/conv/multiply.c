@@ -64,10 +64,13 @@ FG_INLINE void multiply_line(fg_word word, int rows, int vectors, const char *co
     }
 }
 
-FG_INLINE void fetch_ahead(uintptr_t *ahead, int64_t step)
+FG_INLINE void fetch_ahead(int vectors, uintptr_t *ahead, int64_t step)
 {
-    __builtin_prefetch((const void *)*ahead, 0, 2);
-    *ahead += (uintptr_t)step;
+    const int fetches = FG_FETCHES(FG_LANES, vectors * FG_LANES);
+    FG_EACH (i, fetches) {
+        __builtin_prefetch((const void *)*ahead, 0, 2);
+        *ahead += (uintptr_t)step;
+    }
 }
 
 FG_INLINE void accumulate(const fg_product_call *call, fg_word word, int rows, int vectors,
@@ -89,7 +92,7 @@ FG_INLINE void accumulate(const fg_product_call *call, fg_word word, int rows, i
                 FG_EACH (i, UNROLLED)
                     multiply_line(word, rows, vectors, a, offset + i * FG_WORD_BYTES, b + i * width,
                                   tile);
-                fetch_ahead(ahead, ahead_step);
+                fetch_ahead(vectors, ahead, ahead_step);
                 offset += UNROLLED * FG_WORD_BYTES;
                 FG_OPAQUE(offset);
                 FG_OPAQUE(b);
@@ -98,7 +101,7 @@ FG_INLINE void accumulate(const fg_product_call *call, fg_word word, int rows, i
         for (; b != end; b += width) {
             multiply_line(word, rows, vectors, a, offset, b, tile);
             if (UNROLLED == 1)
-                fetch_ahead(ahead, ahead_step);
+                fetch_ahead(vectors, ahead, ahead_step);
             offset += step;
             FG_OPAQUE(offset);
         }

@@ -75,8 +75,8 @@ typedef struct fg_product_call {
     const int64_t *sum_rows; /* in words */
     bool add;
     const fg_finish *finish;
-    /* A hint: the call draws memory into cache from `ahead` on, by `ahead_step` bytes in each turn
-     * of a tile's loop. The addresses need not be valid. */
+    /* A hint: the call draws memory into cache from `ahead` on, by `ahead_step` bytes at each
+     * fetch. The addresses need not be valid. */
     uintptr_t ahead;
     int64_t ahead_step;
 } fg_product_call;
@@ -84,14 +84,17 @@ typedef struct fg_product_call {
 /* Lines of B in a turn. With AVX-512 one line is work enough to hide the loop. */
 #define FG_UNROLLED_LINES(lanes) ((lanes) == 8 ? 4 : 1)
 
+/* Fetches in a turn. A narrow tile has no loads to spare. */
+#define FG_FETCHES(lanes, columns) (2 * (columns) > FG_PANEL_WIDTH(lanes) ? 2 : (columns) > (lanes))
+
 /* Spreads the fetching of `bytes` over a call whose runs have `depth` words in all. */
 static inline void fg_fetch_ahead(fg_product_call *call, int lanes, uintptr_t from, int bytes,
                                   int depth)
 {
-    int turns =
-        (int)fg_divide_up(call->row_count, FG_TILE_ROWS) * (depth / FG_UNROLLED_LINES(lanes));
+    int fetches = (int)fg_divide_up(call->row_count, FG_TILE_ROWS) *
+                  (depth / FG_UNROLLED_LINES(lanes)) * FG_FETCHES(lanes, call->columns);
     call->ahead = from;
-    call->ahead_step = turns ? fg_min(FG_LINE_BYTES, (bytes + turns - 1) / turns) : 0;
+    call->ahead_step = fetches ? fg_min(FG_LINE_BYTES, (bytes + fetches - 1) / fetches) : 0;
 }
 
 typedef void fg_cpu_multiply(const fg_product_call *call);

@@ -125,40 +125,19 @@ static fg_winograd_part choose_part(const fg_cpu_winograd *winograd, int64_t ite
     return part;
 }
 
-static void run_stages(const fg_cpu_winograd *winograd, const fg_winograd_part *part)
-{
-    const fg_cpu_winograd_shape *shape = &winograd->shape;
-    FG_NAME(fg_winograd_transform_inputs)(winograd, part);
-    point_work works[POINT_KINDS];
-    for (int kind = 0; kind < POINT_KINDS; kind++)
-        describe_work(shape, part, kind, &works[kind]);
-    for (int row = 0; row < shape->side; row++)
-        for (int column = 0; column < shape->side; column++)
-            multiply_point(winograd, part, row, column, &works[point_kind(shape, row, column)]);
-    FG_NAME(fg_winograd_transform_products)(winograd, part);
-}
-
 void FG_NAME(fg_winograd_fused)(const void *argument, size_t item, size_t worker)
 {
-    fg_winograd_part part = choose_part(argument, (int64_t)item, (int64_t)worker);
-    run_stages(argument, &part);
-}
-
-void FG_NAME(fg_winograd_band)(const void *parameters, fg_band band, size_t worker)
-{
-    const fg_cpu_winograd *winograd = parameters;
+    const fg_cpu_winograd *winograd = argument;
     const fg_cpu_winograd_shape *shape = &winograd->shape;
-    int64_t image = band.image * shape->tiles;
-    int64_t end = image + fg_divide_up(band.bottom, shape->m) * shape->across;
-    for (int64_t group = 0; group < shape->conv.groups; group++) {
-        fg_winograd_part part = choose_part(winograd, group * winograd->blocks, (int64_t)worker);
-        int64_t room = part.tiles; /* the first block is the largest */
-        part.first_tile = image + band.top / shape->m * shape->across;
-        for (; part.first_tile < end; part.first_tile += part.tiles) {
-            part.tiles = fg_even_part(end - part.first_tile, room, 1);
-            run_stages(winograd, &part);
-        }
-    }
+    fg_winograd_part part = choose_part(winograd, (int64_t)item, (int64_t)worker);
+    FG_NAME(fg_winograd_transform_inputs)(winograd, &part);
+    point_work works[POINT_KINDS];
+    for (int kind = 0; kind < POINT_KINDS; kind++)
+        describe_work(shape, &part, kind, &works[kind]);
+    for (int row = 0; row < shape->side; row++)
+        for (int column = 0; column < shape->side; column++)
+            multiply_point(winograd, &part, row, column, &works[point_kind(shape, row, column)]);
+    FG_NAME(fg_winograd_transform_products)(winograd, &part);
 }
 
 /* In a pass, the matrices hold all of the launch's tiles and filters. */

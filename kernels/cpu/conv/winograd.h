@@ -11,7 +11,6 @@
  * row-major order over the batch. */
 #pragma once
 
-#include "kernels/cpu/band.h"
 #include "kernels/cpu/conv/epilogue.h"
 #include "kernels/cpu/conv/multiply.h"
 #include "kernels/winograd.h"
@@ -109,7 +108,6 @@ FG_DECLARE_KERNEL(fg_work, fg_winograd_fused);
 FG_DECLARE_KERNEL(fg_work, fg_winograd_input_pass);
 FG_DECLARE_KERNEL(fg_work, fg_winograd_product_pass);
 FG_DECLARE_KERNEL(fg_work, fg_winograd_output_pass);
-FG_DECLARE_KERNEL(fg_band_work, fg_winograd_band); /* for a fused launch of one span */
 
 /* Transforms W. Items are [group][panel]. */
 typedef struct fg_winograd_packing {

@@ -94,11 +94,3 @@ const fg_solver fg_cpu_winograd_fused = {.name = "cpu_winograd_fused",
                                          .configs = fused_configs,
                                          .cost = fused_cost,
                                          .build = fused_build};
-
-static fg_band_kernel band_kernel(const fg_task *task, const fg_config *config)
-{
-    fg_band_work *work = FG_PICK(fg_isa_of(task->target), fg_winograd_band);
-    return (fg_band_kernel){config->values[SPANS] == 1 ? work : NULL, config->values[M]};
-}
-
-const fg_band_solver fg_cpu_winograd_bands = {&fg_cpu_winograd_fused, band_kernel};

@@ -160,6 +160,8 @@ fg_winograd_costs fg_winograd_cost(const fg_task *task, const fg_cpu_winograd_sh
 {
     /* A transformed number takes the time of this many operations at the peak rate. */
     enum { INPUT_OPERATIONS = 40, OUTPUT_OPERATIONS = 15, TILE_CYCLES = 100 };
+    const double planning_us =
+        3e-6; /* a run's share of packing a constant byte, and of keeping it */
     const fg_target *target = task->target;
     const fg_operand *x = &task->problem->slots[FG_SLOT_X], *w = &task->problem->slots[FG_SLOT_W];
     int lanes = fg_isa_lanes(fg_isa_of(target));
@@ -172,13 +174,14 @@ fg_winograd_costs fg_winograd_cost(const fg_task *task, const fg_cpu_winograd_sh
     double gathering = points * pieces * (double)gathered * (gathered < lanes ? 0.8 : 0.5);
     double cycle = 1.0 / FG_CYCLES_PER_US / target->units;
     double weights = (double)fg_winograd_weight_bytes(shape);
-    return (fg_winograd_costs){
-        .inputs = INPUT_OPERATIONS * inputs / target->vector_rate +
-                  cycle * (gathering + TILE_CYCLES * tiles * pieces),
-        .products = cost_products(task, shape, blocks),
-        .outputs = OUTPUT_OPERATIONS * products / target->vector_rate +
-                   cycle * TILE_CYCLES * tiles + fg_epilogue_cost(task, shape->m),
-        .packing = w->constant ? 0 : fg_copy_cost(target, w, FG_AXIS_N, weights),
-        .input_bytes = inputs * FG_WORD_BYTES,
-        .product_bytes = products * FG_WORD_BYTES};
+    return (fg_winograd_costs){.inputs = INPUT_OPERATIONS * inputs / target->vector_rate +
+                                         cycle * (gathering + TILE_CYCLES * tiles * pieces),
+                               .products = cost_products(task, shape, blocks),
+                               .outputs = OUTPUT_OPERATIONS * products / target->vector_rate +
+                                          cycle * TILE_CYCLES * tiles +
+                                          fg_epilogue_cost(task, shape->m),
+                               .packing = w->constant ? planning_us * weights
+                                                      : fg_copy_cost(target, w, FG_AXIS_N, weights),
+                               .input_bytes = inputs * FG_WORD_BYTES,
+                               .product_bytes = products * FG_WORD_BYTES};
 }

@@ -309,7 +309,7 @@ const fg_solver *const fg_cpu_grouped_solvers[] = {&depthwise, &grouped, NULL};
 static fg_band_kernel band_kernel(const fg_task *task, const fg_config *config)
 {
     (void)config;
-    return (fg_band_kernel){FG_PICK(fg_isa_of(task->target), fg_grouped_band), 1,
+    return (fg_band_kernel){FG_PICK(fg_isa_of(task->target), fg_grouped_band),
                             arrange(task).converts};
 }
 
