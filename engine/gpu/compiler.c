@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,7 @@ typedef struct compiler {
     fg_hash identity;
     int generations[MOST_ARCHITECTURES]; /* those it compiles, as in fg_target */
     int generation_count;
+    bool one_at_a_time; /* ROCm 5's hipRTC may crash when two threads are in it */
 } compiler;
 
 static fg_status load_hiprtc(void), load_nvrtc(void);
@@ -104,6 +106,7 @@ static fg_status load_hiprtc(void)
     FG_COMPILER_FUNCTIONS(FIND_IN_HIPRTC)
     FG_CODE_FUNCTIONS(FIND_IN_HIPRTC, Code)
     identify(&hiprtc);
+    hiprtc.one_at_a_time = strstr(hiprtc.file, ".so.5") != NULL;
     /* Unless hipRTC is linked to comgr, it loads the one installed with it. */
     if (!dlsym(library, "amd_comgr_get_isa_count"))
         FG_TRY(fg_library_open_beside(
@@ -237,16 +240,28 @@ static fg_status take_code(const fg_host *host, const compiler *tool, fg_program
     return FG_OK;
 }
 
+static fg_status run_compiler(const fg_host *host, const invocation *call, const char *source,
+                              void **code, size_t *bytes)
+{
+    fg_program *program;
+    FG_TRY(create_program(host, call->tool, source, &program));
+    unsigned error = call->tool->CompileProgram(program, OPTION_COUNT, call->options);
+    fg_status status = error ? report_log(host, call->tool, program, error)
+                             : take_code(host, call->tool, program, code, bytes);
+    call->tool->DestroyProgram(&program);
+    return status;
+}
+
 fg_status fg_compile(const fg_host *host, const fg_target *target, const char *source, void **code,
                      size_t *bytes)
 {
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     invocation call;
-    fg_program *program;
     FG_TRY(prepare(target, &call));
-    FG_TRY(create_program(host, call.tool, source, &program));
-    unsigned error = call.tool->CompileProgram(program, OPTION_COUNT, call.options);
-    fg_status status = error ? report_log(host, call.tool, program, error)
-                             : take_code(host, call.tool, program, code, bytes);
-    call.tool->DestroyProgram(&program);
+    if (!call.tool->one_at_a_time)
+        return run_compiler(host, &call, source, code, bytes);
+    pthread_mutex_lock(&turn);
+    fg_status status = run_compiler(host, &call, source, code, bytes);
+    pthread_mutex_unlock(&turn);
     return status;
 }

@@ -1,7 +1,7 @@
 """Builds kernels with the real compilers and reads what comes out.
 
 usage: code_objects.py read FUSEGRAPH TARGET TURN
-       code_objects.py refuse FUSEGRAPH
+       code_objects.py refuse|share FUSEGRAPH
        code_objects.py cover REGISTRY TARGET...
 
 Each case in code_cases.py is compiled in its default configuration. Every kernel that the plan
@@ -10,6 +10,7 @@ hold the instructions that it was written for.
 """
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -53,10 +54,10 @@ def disassemble(path):
     return output(tool("llvm-objdump"), "-d", path)
 
 
-def compile_case(command, target, case, folder):
+def compile_case(command, target, case, folder, threads=1):
     source = Path(folder, "graph.yaml")
     source.write_text(case.graph)
-    options = ["--target", target, "--solver", case.solver, "--json"]
+    options = ["--target", target, "--solver", case.solver, "--threads", str(threads), "--json"]
     places = [source, "--dump", folder, "--cache", Path(folder, "cache")]
     done = subprocess.run([command, "compile", *places, *options], capture_output=True, text=True)
     if "compiler is missing" in done.stderr:
@@ -119,6 +120,16 @@ def refuse(command):
     return False
 
 
+def share(command):
+    """Several threads compile one plan with the system's own hipRTC, which on Debian 12 is 5.2."""
+    os.environ.pop("ROCM_PATH", None)
+    case = next(case for case in cases("gfx908", 0) if case.solver == "gpu_direct")
+    with tempfile.TemporaryDirectory() as folder:
+        done = compile_case(command, "gfx908", case, folder, threads=2)
+    print(f"exit status {done.returncode}: {done.stderr}")
+    return bool(done.returncode)
+
+
 def cover(registry, *targets):
     """Every registered GPU solver has a case, and every listed AMD target is read."""
     solvers, listed = map(str.split, output(registry).splitlines())
@@ -131,4 +142,5 @@ def cover(registry, *targets):
 
 
 if __name__ == "__main__":
-    sys.exit({"read": read, "refuse": refuse, "cover": cover}[sys.argv[1]](*sys.argv[2:]))
+    checks = {"read": read, "refuse": refuse, "share": share, "cover": cover}
+    sys.exit(checks[sys.argv[1]](*sys.argv[2:]))

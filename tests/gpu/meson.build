@@ -26,6 +26,7 @@ foreach turn : range(compiled_targets.length())
     args: [code_objects, 'read', command, compiled_targets[turn], turn.to_string()])
 endforeach
 test('unknown_targets', python, args: [code_objects, 'refuse', command], suite: 'code-objects')
+test('system_compiler', python, args: [code_objects, 'share', command], suite: 'code-objects')
 registry = executable('registry', 'registry.c', dependencies: internal_dep)
 test('coverage', python, args: [code_objects, 'cover', registry, compiled_targets],
   suite: 'code-objects')
