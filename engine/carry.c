@@ -36,9 +36,14 @@ static int last_reader(const fg_graph *graph, fg_region region)
     return position;
 }
 
-bool fg_region_carries(const fg_graph *graph, fg_region region)
+bool fg_region_carries(const fg_graph *graph, fg_region region, int value)
 {
-    return last_reader(graph, region) >= 0;
+    for (int position = 0; position < region.count; position++) {
+        int carried = carried_into(graph, region, position);
+        if (carried >= 0 && (carried == value || value == FG_ANY_VALUE))
+            return true;
+    }
+    return false;
 }
 
 static void pixel_shape(const fg_tensor *tensor, int64_t *shape)

@@ -11,8 +11,9 @@ typedef struct fg_pixels {
     int64_t count;
 } fg_pixels;
 
-/* Whether a convolution or pooling in the region reads a value that the region makes. */
-bool fg_region_carries(const fg_graph *graph, fg_region region);
+/* Whether a convolution or pooling in the region reads the value, which the region makes. */
+enum { FG_ANY_VALUE = -1 };
+bool fg_region_carries(const fg_graph *graph, fg_region region, int value);
 
 /* As fg_reference_create, for a region's results at the `wanted` pixels. The carried values are
  * entered in `known`, and lie in the arena. */

@@ -146,7 +146,7 @@ static int64_t choose_lines(comparer *self, const fg_graph *graph, fg_region reg
     self->corners = CORNERS;
     if (!count)
         return 0;
-    if (fg_region_carries(graph, region)) {
+    if (fg_region_carries(graph, region, FG_ANY_VALUE)) {
         along_axis = true;
         self->axis = 1;
         wanted = (int64_t)fmin(
@@ -204,8 +204,8 @@ static fg_status make_reference(comparer *self, const fg_graph *graph, fg_region
     return fg_carry_reference(graph, region, known, math, wanted, arena, &self->reference);
 }
 
-fg_status fg_compare(const fg_graph *graph, fg_region region, fg_tensor *known, fg_math math,
-                     bool sampled, fg_result *results, int count)
+static fg_status compare_results(const fg_graph *graph, fg_region region, fg_tensor *known,
+                                 fg_math math, bool sampled, fg_result *results, int count)
 {
     int workers = graph->host->options.threads;
     fg_arena arena = {graph->host};
@@ -225,4 +225,20 @@ fg_status fg_compare(const fg_graph *graph, fg_region region, fg_tensor *known, 
     fg_carry_forget(graph, region, known);
     fg_arena_release(&arena);
     return status;
+}
+
+/* The links after a result that a chain keeps are judged on that result as it was stored. */
+fg_status fg_compare(const fg_graph *graph, fg_region region, fg_tensor *known, fg_math math,
+                     bool sampled, fg_result *results, int count)
+{
+    int value = results->value;
+    if (!fg_region_carries(graph, region, value))
+        return compare_results(graph, region, known, math, sampled, results, count);
+    int before = 1 + fg_region_position(region, graph->values[value].producer);
+    fg_region first = {region.nodes, before}, rest = {region.nodes + before, region.count - before};
+    known[value] = results->tensor;
+    fg_status later = fg_compare(graph, rest, known, math, sampled, results + 1, count - 1);
+    known[value].data = NULL;
+    FG_TRY(compare_results(graph, first, known, math, sampled, results, 1));
+    return later;
 }

@@ -42,46 +42,60 @@ static bool can_be_link(const fg_graph *graph, const fg_step *step)
            fg_is_float(problem->slots[FG_SLOT_X].dtype);
 }
 
-/* Whether only the region reads the value: as its anchor's X, or elementwise and whole. */
-static bool is_read_plainly(const fg_layouts *layouts, int index, fg_region region)
+/* Whether the region reads the value only as its anchor's X, or elementwise and whole. */
+static bool is_read_plainly(const fg_graph *graph, int index, fg_region region)
 {
-    const fg_graph *graph = layouts->graph;
-    const fg_value *value = &graph->values[index];
-    for (int i = 0; i < value->reader_count; i++) {
-        const fg_node *reader = &graph->nodes[value->readers[i]];
+    const fg_tensor *value = &graph->values[index].tensor;
+    for (int i = 0; i < region.count; i++) {
+        const fg_node *reader = &graph->nodes[region.nodes[i]];
         const fg_tensor *result = &graph->values[reader->out[0]].tensor;
-        if (!layouts->live[value->readers[i]])
-            continue;
-        if (fg_region_position(region, value->readers[i]) < 0)
-            return false;
-        bool elementwise = reader->family == FG_FAMILY_ELEMENTWISE;
-        if (elementwise && !fg_tensor_has_shape(&value->tensor, result->shape, result->rank))
-            return false;
-        for (int operand = 1; !elementwise && operand < reader->in_count; operand++)
-            if (reader->in[operand] == index)
+        for (int operand = 0; operand < reader->in_count; operand++)
+            if (reader->in[operand] == index &&
+                (reader->family == FG_FAMILY_ELEMENTWISE
+                     ? !fg_tensor_has_shape(value, result->shape, result->rank)
+                     : operand > 0))
                 return false;
     }
-    return !value->is_output;
+    return true;
+}
+
+static int last_node(const fg_step *step) { return step->region.nodes[step->region.count - 1]; }
+
+static int result_of(const fg_graph *graph, const fg_step *step)
+{
+    return graph->nodes[last_node(step)].out[0];
+}
+
+/* The step's slots that lie in a value's own storage, as a bit mask. */
+static unsigned slots_in(const fg_step *step, int value)
+{
+    unsigned slots = 0;
+    for (int slot = 0; slot < step->parts.list->problem->slot_count; slot++)
+        slots |= (unsigned)(step->parts.list->places[slot].storage == value) << slot;
+    return slots;
+}
+
+/* Whether anything but `to` needs the result of `from`. */
+static bool is_kept(const fg_layouts *layouts, const fg_step *from, const fg_step *to)
+{
+    return fg_layouts_escapes(layouts, to->region, result_of(layouts->graph, from));
 }
 
 /* The one slot through which `to` reads all that `from` stores, or -1. */
 static int fed_slot(const fg_layouts *layouts, const fg_step *from, const fg_step *to)
 {
     const fg_graph *graph = layouts->graph;
-    int last = from->region.nodes[from->region.count - 1], value = graph->nodes[last].out[0];
-    if (!can_be_link(graph, from) || !can_be_link(graph, to) || last > to->region.nodes[0] ||
+    int value = result_of(graph, from);
+    if (!can_be_link(graph, from) || !can_be_link(graph, to) ||
+        last_node(from) > to->region.nodes[0] ||
         __builtin_popcount(fg_expr_slots(&from->parts.list->problem->after, FG_STORE)) != 1 ||
         !fg_is_float(graph->values[value].tensor.dtype) ||
-        !is_read_plainly(layouts, value, to->region))
+        !is_read_plainly(graph, value, to->region))
         return -1;
-    int fed = -1, uses = 0;
-    for (int slot = 0; slot < to->parts.list->problem->slot_count; slot++) {
-        if (to->parts.list->places[slot].storage == value) {
-            fed = slot;
-            uses++;
-        }
-    }
-    return uses == 1 ? fed : -1;
+    unsigned slots = slots_in(to, value);
+    if (__builtin_popcount(slots) != 1 || (slots != 1u << FG_SLOT_X && is_kept(layouts, from, to)))
+        return -1;
+    return __builtin_ctz(slots);
 }
 
 fg_status fg_chain_join(const fg_layouts *layouts, const fg_step *links, int count, fg_step *step)
@@ -103,8 +117,9 @@ fg_status fg_chain_join(const fg_layouts *layouts, const fg_step *links, int cou
         parts[i] = *links[i].parts.list;
         chain->links[i] = parts[i].problem;
         chain->fed[i] = i ? fed_slot(layouts, &links[i - 1], &links[i]) : -1;
-        step->parts.key =
-            fg_hash_integer(fg_hash_join(step->parts.key, links[i].parts.key), chain->fed[i]);
+        chain->kept[i] = i + 1 < count && is_kept(layouts, &links[i], &links[i + 1]);
+        step->parts.key = fg_hash_integer(fg_hash_join(step->parts.key, links[i].parts.key),
+                                          2 * chain->fed[i] + chain->kept[i]);
     }
     return FG_OK;
 }
@@ -113,7 +128,8 @@ void fg_chain_commit(fg_layouts *layouts, const fg_step *step)
 {
     for (int i = 1; i < step->parts.count; i++) {
         fg_place place = step->parts.list[i].places[step->parts.chain->fed[i]];
-        layouts->storages[place.storage].kind = FG_STORAGE_NONE;
+        if (!step->parts.chain->kept[i - 1])
+            layouts->storages[place.storage].kind = FG_STORAGE_NONE;
     }
 }
 
@@ -204,10 +220,15 @@ static fg_status extend(chainer *self, prefix *best, int end, int longest)
 {
     best[end] = (prefix){best[end - 1].saving};
     for (int count = 2; count <= longest; count++) {
+        fg_step *links = self->schedule->steps + end - count;
+        /* No link may read from memory what the same kernel writes. */
+        for (int i = 2; i < count; i++)
+            if (slots_in(&links[i], result_of(self->schedule->layouts.graph, links)))
+                return FG_OK;
         proposal *made = FG_NEW(self->arena, proposal, 1);
         if (!made)
             return fg_out_of_memory();
-        FG_TRY(propose(self, self->schedule->steps + end - count, count, made));
+        FG_TRY(propose(self, links, count, made));
         double saving = best[end - count].saving + made->saving;
         if (made->saving > 0 && saving > best[end].saving)
             best[end] = (prefix){saving, made};

@@ -142,13 +142,21 @@ static bool price(selector *self, offer *made)
     return true;
 }
 
+static bool is_for(const fg_solver *solver, const fg_parts *parts)
+{
+    for (int link = 0; parts->chain && link < parts->count; link++)
+        if (parts->chain->kept[link] && !solver->keeps)
+            return false;
+    return solver->anchor == step_anchor(parts) &&
+           (!solver->links || solver->links == parts->count);
+}
+
 static fg_status collect_offers(selector *self)
 {
     bool gpu = self->request->target->vendor != FG_VENDOR_CPU;
     const fg_solver *solver;
     for (int i = 0; (solver = self->request->solver_at(i)); i++) {
-        if (solver->gpu != gpu || solver->anchor != step_anchor(self->parts) ||
-            (solver->links && solver->links != self->parts->count))
+        if (solver->gpu != gpu || !is_for(solver, self->parts))
             continue;
         offer *made = FG_APPEND(&self->scratch, self->offers, self->offer_count);
         fg_config *configs = FG_NEW(&self->scratch, fg_config, self->parts->count);

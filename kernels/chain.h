@@ -7,16 +7,20 @@ enum { FG_MAX_LINKS = 4 };
 
 /* Each link is the problem that its step would have on its own: a forward convolution or a pooling,
  * on floats. Every link but the last stores one tensor, fg_problem_result(link), which the next
- * link alone reads, through one slot: its X, or a load of its `after` that is not broadcast.
+ * link reads, through one slot: its X, or a load of its `after` that is not broadcast.
  *
  * Those two slots have no memory, and their strides mean nothing. The value that they carry may be
- * rounded to its type or be kept wider. Outside it, a window sees padding, as it would in X. */
+ * rounded to its type or be kept wider. Outside it, a window sees padding, as it would in X.
+ *
+ * A result that is `kept` has other readers after the chain, so it must be stored as well. The next
+ * link reads it as X, and must take it as it is stored. Only a solver that `keeps` meets one. */
 typedef struct fg_chain {
     int count; /* at least 2 */
     const fg_problem *links[FG_MAX_LINKS];
     int fed[FG_MAX_LINKS]; /* the slot that takes the result of the link before; -1 for the first */
+    bool kept[FG_MAX_LINKS];
 } fg_chain;
 
-/* Whether the slot carries a value from one link to the next. */
+/* Whether the slot only carries a value from one link to the next, and has no memory. */
 bool fg_chain_carries(const fg_chain *chain, int link, int slot);
 double fg_chain_bytes(const fg_chain *chain); /* every slot that has memory, once */

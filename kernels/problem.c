@@ -157,8 +157,8 @@ double fg_problem_bytes(const fg_problem *problem)
 
 bool fg_chain_carries(const fg_chain *chain, int link, int slot)
 {
-    return slot == chain->fed[link] ||
-           (link < chain->count - 1 && slot == fg_problem_result(chain->links[link]));
+    return slot == chain->fed[link] || (link < chain->count - 1 && !chain->kept[link] &&
+                                        slot == fg_problem_result(chain->links[link]));
 }
 
 double fg_chain_bytes(const fg_chain *chain)

@@ -43,6 +43,7 @@ typedef struct fg_solver {
     const char *algorithm; /* shared across back ends */
     fg_anchor anchor;      /* it is asked about no other */
     int links;             /* if not 0, it is asked about no chain of another length */
+    bool keeps;            /* it can also store what a chain passes on; see fg_chain */
     bool gpu;
     bool assembly;    /* switched off by `--disable assembly` */
     bool last_resort; /* for a single node alone, when no other solver is left */
@@ -72,6 +73,7 @@ extern const fg_solver *const fg_gpu_direct_solvers[];
 extern const fg_solver *const fg_gpu_gemm_solvers[];
 extern const fg_solver *const fg_gpu_grouped_solvers[];
 extern const fg_solver *const fg_gpu_winograd_solvers[];
+extern const fg_solver *const fg_gpu_chain_solvers[];
 
 /* Appends a map, such as one from fg_problem_copy, to another solver's recipe, with buffers[i] in
  * place of slot i. Gives its launch, or NULL when memory ran out. */

@@ -6,6 +6,7 @@ subdir('scan')
 subdir('direct')
 subdir('gemm')
 subdir('grouped')
+subdir('chain')
 subdir('winograd')
 
 sources += custom_target('source_files', input: gpu_kernel_sources, output: 'source_files.c',

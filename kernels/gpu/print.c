@@ -110,7 +110,7 @@ static void print_value(const fg_instruction *instruction, fg_text *text)
     }
 }
 
-static void print_expr(const char *name, const fg_expr *expr, fg_text *text)
+void fg_print_expr(const char *name, const fg_expr *expr, fg_text *text)
 {
     unsigned stores = fg_expr_slots(expr, FG_STORE);
     fg_text_add(
@@ -144,6 +144,6 @@ void fg_print_problem(const fg_problem *problem, fg_text *text)
     for (int slot = 0; slot < problem->slot_count; slot++)
         print_slot(problem, slot, text);
     if (problem->before.count)
-        print_expr("Before", &problem->before, text);
-    print_expr("After", &problem->after, text);
+        fg_print_expr("Before", &problem->before, text);
+    fg_print_expr("After", &problem->after, text);
 }

@@ -44,6 +44,8 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
         problem.conv.window.pad[2] += !link && planted.fault == SHIFTED_WINDOW;
         fg_buffer result =
             fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, 4 * fg_problem_count(&problem));
+        if (chain->kept[link])
+            result = fg_link_slot(link, fg_problem_result(&problem));
         fg_task alone = {general_solver(problem.anchor), &problem, task->target, task->math,
                          INT64_MAX};
         alone.solver->build(&alone, config, recipe);
@@ -58,12 +60,12 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     }
 }
 
-static const fg_solver in_turn = {.name = "cpu_in_turn",
-                                  .algorithm = "chain",
-                                  .anchor = FG_ANCHOR_CHAIN,
-                                  .applies = applies,
-                                  .cost = cost,
-                                  .build = build};
+static fg_solver in_turn = {.name = "cpu_in_turn",
+                            .algorithm = "chain",
+                            .anchor = FG_ANCHOR_CHAIN,
+                            .applies = applies,
+                            .cost = cost,
+                            .build = build};
 
 static const fg_solver *planted_solver_at(int index)
 {
@@ -81,6 +83,7 @@ static int set_up(void **state)
 {
     (void)state;
     memset(&planted, 0, sizeof planted);
+    in_turn.keeps = false;
     assert_ok(fg_context_create(FG_CONTEXT_OPTIONS(.threads = 1), &context));
     context->solver_at = planted_solver_at;
     return 0;
@@ -168,6 +171,24 @@ static void a_value_that_is_needed_elsewhere_is_not_carried(void **state)
     assert_steps(EXPAND SPREAD "- {op: add, in: [e, m], out: y}\noutputs: [y]\n", "11");
     /* A reader that no output depends on does not count. */
     assert_steps(EXPAND SPREAD "- {op: softmax, in: m, out: y, axis: 1}\noutputs: [e]\n", "2");
+}
+
+static void a_solver_may_store_it_as_well(void **state)
+{
+    (void)state;
+    in_turn.keeps = true;
+    assert_steps(EXPAND SPREAD "outputs: [e, m]\n", "2");
+    assert_steps(EXPAND SPREAD "- {op: conv, in: [e, q], out: f}\n"
+                               "- {op: softmax, in: e, out: y, axis: 1}\noutputs: [f, y]\n",
+                 "31");
+    /* The third link would read what the first is writing. */
+    planted.links = 3;
+    assert_steps(EXPAND SPREAD "- {op: conv, in: [e, q], out: f}\n"
+                               "- {op: add, in: [f, m], out: y}\noutputs: [y]\n",
+                 "111");
+    planted.links = 2;
+    planted.fault = DROPPED_CHANNEL;
+    assert_steps(EXPAND SPREAD "outputs: [e, m]\n", "11");
 }
 
 static void only_plain_reads_are_fed(void **state)
@@ -258,10 +279,15 @@ int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
-        TEST(neighbours_are_joined),         TEST(a_value_that_is_needed_elsewhere_is_not_carried),
-        TEST(only_plain_reads_are_fed),      TEST(cost_and_options_decide),
-        TEST(carried_values_take_no_memory), TEST(a_wrong_chain_falls_back_to_its_steps),
-        TEST(saved_plans_keep_the_choice),   TEST(tuning_times_the_steps_apart_too),
+        TEST(neighbours_are_joined),
+        TEST(a_value_that_is_needed_elsewhere_is_not_carried),
+        TEST(a_solver_may_store_it_as_well),
+        TEST(only_plain_reads_are_fed),
+        TEST(cost_and_options_decide),
+        TEST(carried_values_take_no_memory),
+        TEST(a_wrong_chain_falls_back_to_its_steps),
+        TEST(saved_plans_keep_the_choice),
+        TEST(tuning_times_the_steps_apart_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

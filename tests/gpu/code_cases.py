@@ -130,6 +130,34 @@ def matrix_cases(target, turn):
     yield case(f"gpu_winograd_multipass_f{2 + turn % 5}", "f32", 256, 14, 256, 256, 3)
 
 
+def chain_cases(target, turn):
+    """Pieces of MobileNetV2's and ResNet-50's blocks. Each link reads the last unless it says."""
+    dtype = ("f16", "bf16")[turn % 2]
+
+    def chain(solver, size, *links, outputs="[y]"):
+        x = f"shape: [32, {links[0][0]}, {size}, {size}], dtype: {dtype}, layout: nhwc"
+        nodes, constants = [], []
+        for i, (channels, filters, side, groups, *source) in enumerate(links):
+            shape = [filters, channels // groups, side, side]
+            constants += [f"w{i}: {{shape: {shape}, dtype: {dtype}}}, p{i}: {{shape: [{filters}]}}"]
+            operand = "x" if source or not i else f"v{i - 1}"
+            ending = f"add, in: [n{i}, v{i - 1}]" if source else f"clip, in: n{i}, min: 0, max: 6"
+            window = f"pad: {side // 2}, groups: {groups}"
+            nodes += [
+                f"{{op: conv, in: [{operand}, w{i}], out: c{i}, {window}}}",
+                f"{{op: batchnorm, in: [c{i}, p{i}, p{i}, p{i}, p{i}], out: n{i}}}",
+                f"{{op: {ending}, out: {'y' if i == len(links) - 1 else f'v{i}'}}}",
+            ]
+        text = graph(x, ", ".join(nodes), ", ".join(constants), outputs)
+        return Case(solver, text, matrix_instruction(target, dtype))
+
+    expand, depthwise, project = (24, 144, 1, 1), (144, 144, 3, 144), (144, 24, 1, 1)
+    yield chain("gpu_inverted_residual", 56, expand, depthwise, project)
+    yield chain("gpu_separable", 56, *[expand, depthwise, project][turn // 2 % 2 :][:2])
+    links = (64, 256, 1, 1), (64, 256, 1, 1, "x"), (256, 64, 1, 1)
+    yield chain("gpu_pointwise_chain", 56, *links, outputs="[v1, y]")
+
+
 def cases(target, turn):
     """Variants of one program go round the targets, by `turn`, since compiling is slow."""
     yield from basic_cases()
@@ -140,3 +168,5 @@ def cases(target, turn):
     yield Case("gpu_depthwise", block(32, 56, 144, 144, 3, "f16", groups=144))
     yield Case("gpu_grouped_vector", block(32, 28, 64, 64, 3, groups=16))
     yield from matrix_cases(target, turn)
+    if matrix_instruction(target, "f16"):
+        yield from chain_cases(target, turn)

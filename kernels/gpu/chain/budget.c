@@ -1,0 +1,207 @@
+/* Which links the chains' kernels take, and how they share out a unit's waves and registers. */
+#include <math.h>
+
+#include "base/integer.h"
+#include "kernels/gpu/chain/links.h"
+
+enum { MAX_CHANNELS = 8192, MAX_SIDE = 1 << 20 };
+
+static bool check_link(const fg_problem *link, fg_dtype type, fg_reason *why)
+{
+    const fg_window *window = &link->conv.window;
+    if (link->anchor != FG_ANCHOR_CONV)
+        return fg_refuse(why, "needs convolutions alone");
+    if (type == FG_F32 || link->slots[FG_SLOT_X].dtype != type ||
+        (link->conv.groups == 1 && link->slots[FG_SLOT_W].dtype != type))
+        return fg_refuse(why, "needs one 16-bit type throughout");
+    if (!link->slots[FG_SLOT_W].constant)
+        return fg_refuse(why, "needs constant weights");
+    if (window->input[0] > 1 || window->kernel[0] > 1 || window->output[0] > 1 || window->pad[0])
+        return fg_refuse(why, "needs one or two spatial axes");
+    for (int axis = 1; axis < FG_SPATIAL; axis++)
+        if (fg_max(window->input[axis], window->output[axis]) > MAX_SIDE)
+            return fg_refuse(why, "needs sides of at most %d", MAX_SIDE);
+    return fg_max(link->shape[FG_AXIS_C], link->conv.channels) <= MAX_CHANNELS ||
+           fg_refuse(why, "needs at most %d channels", MAX_CHANNELS);
+}
+
+bool fg_links_apply(const fg_task *task, fg_reason *why)
+{
+    if (task->target->matrix == FG_MATRIX_NONE)
+        return fg_refuse(why, "needs matrix units");
+    int slots = 2;
+    for (int i = 0; i < task->chain->count; i++) {
+        if (!check_link(task->chain->links[i], task->problem->slots[FG_SLOT_X].dtype, why))
+            return false;
+        for (int slot = FG_SLOT_W + 1; slot < task->chain->links[i]->slot_count; slot++)
+            slots += slot == task->chain->fed[i] || !fg_chain_carries(task->chain, i, slot);
+    }
+    return slots <= FG_MAX_SLOTS ||
+           fg_refuse(why, "needs at most %d tensors in the epilogues", FG_MAX_SLOTS - 2);
+}
+
+bool fg_link_is_pointwise(const fg_problem *link)
+{
+    const fg_window *window = &link->conv.window;
+    bool pointwise = link->conv.groups == 1;
+    for (int axis = 0; axis < FG_SPATIAL; axis++)
+        pointwise &= window->kernel[axis] == 1 && !window->pad[axis] &&
+                     (window->output[axis] - 1) * window->stride[axis] < window->input[axis];
+    return pointwise;
+}
+
+bool fg_link_projects(const fg_problem *link)
+{
+    return fg_link_is_pointwise(link) && fg_product(link->conv.window.stride, FG_SPATIAL) == 1;
+}
+
+unsigned fg_link_staged(const fg_problem *link)
+{
+    unsigned staged = 0, loads = fg_expr_slots(&link->after, FG_LOAD);
+    for (int slot = 0; slot < link->slot_count; slot++) {
+        const fg_operand *operand = &link->slots[slot];
+        bool vector = loads >> slot & 1 && operand->constant && operand->dtype == FG_F32;
+        for (int axis = 0; axis < link->rank; axis++)
+            vector &= axis == FG_AXIS_C || !operand->strides[axis];
+        staged |= (unsigned)vector << slot;
+    }
+    return staged;
+}
+
+double fg_link_length(const fg_problem *link)
+{
+    double length = 0;
+    for (int i = 0; i < link->after.count; i++) {
+        fg_opcode opcode = link->after.code[i].opcode;
+        length += opcode >= FG_DIV ? 10 : opcode > FG_STORE;
+    }
+    return length;
+}
+
+/* A wave's products, and its operands, of which pixels need addresses besides. */
+static int burden(fg_tile_share share)
+{
+    return 4 * share.rows * share.columns + 3 * share.rows + 2 * share.columns;
+}
+
+fg_tile_share fg_share_tiles(int rows, int columns, int waves)
+{
+    fg_tile_share best = {0};
+    for (int down = 1; down <= waves && down <= rows; down++) {
+        int across = waves / down;
+        fg_tile_share share = {down, (rows + down - 1) / down, (columns + across - 1) / across};
+        if (!best.down || burden(share) < burden(best))
+            best = share;
+    }
+    return best;
+}
+
+/* Sums are written in runs of 64 bytes. */
+int fg_chunking_sums_pitch(const fg_chunking *chunking)
+{
+    return chunking->filters && chunking->splits > 1
+               ? 4 * FG_LINK_TILE * fg_tiles_in(chunking->filters) | 64
+               : 0;
+}
+
+/* The registers that a thread may have when a unit holds so many work-groups. */
+static int register_room(const fg_target *target, int threads, int groups)
+{
+    int waves_in_quarter = (threads / target->wave * groups + 3) / 4;
+    return (int)fg_min(target->unit_registers / 4 / target->wave / waves_in_quarter / 8 * 8, 240);
+}
+
+bool fg_chunking_settle(const fg_task *task, int kept, int working, fg_chunking *chunking)
+{
+    enum { RESERVED_BYTES = 1024, MOST_THREADS = 1536, MOST_GROUPS = 8 };
+    enum { ADDRESS_REGISTERS = 16, EARLY_REGISTERS = 20 };
+    const fg_target *target = task->target;
+    const fg_problem *last = task->chain->links[task->chain->count - 1];
+    int threads = chunking->threads, filters = chunking->filters;
+    chunking->vectors_at = chunking->shared_bytes;
+    int vectors = filters ? __builtin_popcount(fg_link_staged(last)) : 0;
+    chunking->shared_bytes += 4 * FG_LINK_TILE * fg_tiles_in(filters) * vectors;
+    if (chunking->shared_bytes > target->shared_bytes || chunking->groups > INT32_MAX / threads)
+        return false;
+    if (filters) {
+        fg_tile_share *share = &chunking->project;
+        *share = fg_share_tiles(fg_tiles_in(chunking->pixels), fg_tiles_in(filters),
+                                threads / target->wave);
+        chunking->fetches_early = chunking->splits > 1
+                                      ? chunking->pixels * filters <= 4 * chunking->splits * threads
+                                      : share->rows * share->columns <= 2;
+        kept += share->rows * share->columns * FG_LINK_TILE * FG_LINK_TILE / target->wave;
+        working = (int)fg_max(working, 8 * vectors + 32 * (last->slot_count - 3 - vectors));
+    }
+    int registers = ADDRESS_REGISTERS * (1 + last->wide) + kept + working;
+    int resident = (int)fg_min(fg_min(MOST_THREADS / threads, MOST_GROUPS),
+                               (target->shared_bytes + RESERVED_BYTES) /
+                                   (chunking->shared_bytes + RESERVED_BYTES));
+    while (resident && register_room(target, threads, resident) < registers)
+        resident--;
+    chunking->resident = resident;
+    chunking->fetches_early &=
+        resident && register_room(target, threads, resident) >= registers + EARLY_REGISTERS;
+    return resident;
+}
+
+void fg_effort_multiply(fg_effort *effort, const fg_task *task, const fg_chunking *chunking,
+                        fg_tile_share share, int block, int depth)
+{
+    double steps = (double)depth / FG_LINK_TILE,
+           waves = (double)chunking->threads / task->target->wave;
+    double loads = steps * share.columns * (1 + (double)share.rows / block);
+    effort->instructions += 2.7 * steps * share.rows * share.columns + 1.3 * loads;
+    effort->local_bytes += 2 * FG_LINK_TILE * FG_LINK_TILE * loads * waves;
+}
+
+/* The constants are fitted to an H100, and scale with a unit's rate of arithmetic. */
+double fg_chunking_time(const fg_task *task, const fg_chunking *chunking, double bytes,
+                        fg_effort once, fg_effort each)
+{
+    const fg_target *target = task->target;
+    double threads = chunking->threads, sums = 4.0 * chunking->pixels * chunking->filters;
+    bool clustered = chunking->filters && chunking->splits > 1;
+    each.instructions += 67.0 + 0.12 * chunking->chunk_bytes / threads;
+    each.local_bytes += chunking->chunk_bytes;
+    each.far_bytes += 0.5 * chunking->chunk_bytes;
+    if (chunking->filters)
+        fg_effort_multiply(&each, task, chunking, chunking->project, chunking->project.columns,
+                           chunking->chunk);
+    once.instructions += 95.0 + (clustered ? 3.0 + 3.0 / chunking->splits : 2.5) * sums / threads;
+    once.far_bytes += clustered ? 0.83 * sums : 0;
+
+    double length = once.instructions + chunking->chunks * each.instructions;
+    double local = once.local_bytes + chunking->chunks * each.local_bytes;
+    double far = once.far_bytes + chunking->chunks * each.far_bytes;
+    /* Clusters of more than two leave some units idle. */
+    double units = clustered && chunking->splits > 2 ? 0.91 * target->units : target->units;
+    double share = (double)chunking->groups / units, on_unit = ceil(share);
+    double unit_rate = target->vector_rate / target->units;
+    double issuing =
+        length * (threads + 0.26 * (double)(fg_round_up(chunking->threads, 4 * target->wave) -
+                                            chunking->threads));
+    double working = (on_unit - 0.17 * (on_unit - fmax(share, 1))) *
+                     (2.2 * issuing + 0.89 * local + 3.7 * far) / unit_rate;
+    double waiting = 0.8 + 0.76 * clustered + 0.11 * chunking->chunks + 0.00051 * length +
+                     (0.94 * local + 0.82 * far + 3.7 * once.far_bytes) / unit_rate;
+    waiting *= fmax(on_unit / chunking->resident, 1);
+    double moving = 1.1 * bytes / target->bytes_rate;
+    return target->launch_us + 0.11 * working +
+           sqrt(working * working + waiting * waiting + moving * moving) +
+           0.088 * fmin(moving, waiting);
+}
+
+void fg_shortlist_add(fg_shortlist *list, const fg_config *config, double cost)
+{
+    if (list->count == list->room && cost >= list->costs[list->count - 1])
+        return;
+    list->count += list->count < list->room;
+    int place = list->count - 1;
+    for (; place > 0 && list->costs[place - 1] > cost; place--) {
+        list->costs[place] = list->costs[place - 1];
+        list->configs[place] = list->configs[place - 1];
+    }
+    list->costs[place] = cost;
+    list->configs[place] = *config;
+}

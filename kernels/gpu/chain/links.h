@@ -1,0 +1,106 @@
+/* What the solvers of separable.hip and pointwise.hip share. */
+#pragma once
+
+#include "kernels/gpu/chain/chain_parameters.h"
+#include "kernels/gpu/launch.h"
+
+/* The side of a matrix tile, and the 16-bit elements in 16 bytes. */
+enum { FG_LINK_TILE = 16, FG_LINK_PIECE = 8 };
+
+extern const fg_solver fg_gpu_separable, fg_gpu_inverted_residual, fg_gpu_pointwise_chain;
+
+/* Whether the links are all convolutions of planes on one 16-bit type, with constant weights, and
+ * the target has matrix units. (budget.c, as is what follows) */
+bool fg_links_apply(const fg_task *task, fg_reason *why);
+/* Whether it is a dense 1x1 that meets no padding; and that, with strides of 1. */
+bool fg_link_is_pointwise(const fg_problem *link);
+bool fg_link_projects(const fg_problem *link);
+/* The slots of its epilogue that are constant vectors, which travel with a chunk's weights. */
+unsigned fg_link_staged(const fg_problem *link);
+/* Instructions for one element of its epilogue. */
+double fg_link_length(const fg_problem *link);
+
+/* The elements of k in one product of matrix tiles. */
+static inline int fg_links_step(const fg_target *target) { return target->wave == 64 ? 32 : 16; }
+static inline int fg_tiles_in(int count) { return (count + FG_LINK_TILE - 1) / FG_LINK_TILE; }
+/* From row to row of a matrix operand in local memory, so that eight rows share no bank. */
+static inline int fg_operand_pitch(int depth) { return 2 * depth + 16; }
+
+/* How waves share a product's matrix tiles: `down` of them take `rows` each, by `columns`. */
+typedef struct fg_tile_share {
+    int down, rows, columns;
+} fg_tile_share;
+
+fg_tile_share fg_share_tiles(int rows, int columns, int waves);
+
+/* What a configuration means for both kernels; see chain_chunks.h and chain_projection.h. */
+typedef struct fg_chunking {
+    int channels, filters; /* of the wide tensor, and of the projection or 0 */
+    int pixels, chunk, splits, stages, chunks;
+    int threads;
+    int64_t groups;
+    int chunk_bytes, project_at, middle_at, ring_at, shared_bytes;
+    fg_tile_share expand, project;
+    int vectors_at;
+    bool fetches_early; /* the last epilogue's operands are read with x */
+    int resident;       /* work-groups on a unit */
+} fg_chunking;
+
+/* From row to row of the sums that a cluster joins; 0 if there are none. */
+int fg_chunking_sums_pitch(const fg_chunking *chunking);
+/* Fills in the fields from `project` on, given what a thread needs besides the projection: the
+ * registers that it keeps, and the most that it works with. Gives false if there is no room. */
+bool fg_chunking_settle(const fg_task *task, int kept, int working, fg_chunking *chunking);
+
+/* What a work-group does besides its weights and its projection, once or for each chunk. */
+typedef struct fg_effort {
+    double instructions; /* of a thread */
+    double local_bytes;  /* through local memory */
+    double far_bytes;    /* to and from the cache */
+} fg_effort;
+
+/* Adds a product of `depth` terms in which a wave holds `block` of its columns at a time. */
+void fg_effort_multiply(fg_effort *effort, const fg_task *task, const fg_chunking *chunking,
+                        fg_tile_share share, int block, int depth);
+/* Microseconds for the launch, whose tensors have `bytes` in all. */
+double fg_chunking_time(const fg_task *task, const fg_chunking *chunking, double bytes,
+                        fg_effort once, fg_effort each);
+
+/* The cheapest configurations so far, in order. Start one with `configs` and `room`. */
+typedef struct fg_shortlist {
+    fg_config *configs;
+    int room, count;
+    double costs[FG_MAX_CONFIGS];
+} fg_shortlist;
+
+void fg_shortlist_add(fg_shortlist *list, const fg_config *config, double cost);
+
+/* A recipe being built. Start one with its first three fields. (links.c, as is what follows) */
+typedef struct fg_links {
+    const fg_task *task;
+    const fg_chunking *chunking;
+    fg_recipe *recipe;
+    fg_buffer packed;
+    /* One table of every tensor that the kernel names; `after` is the last joined link's. */
+    fg_problem joined;
+    fg_buffer buffers[FG_MAX_SLOTS];
+    int moved[FG_MAX_SLOTS]; /* where that link's slots are in the table */
+} fg_links;
+
+/* Each puts a constant of link `index` into every chunk's weights, `at` bytes from their start. A
+ * dense filter is padded to `depth` terms, which run over taps and then channels. */
+void fg_links_pack_dense(fg_links *links, int index, int depth, int at);
+void fg_links_pack_taps(fg_links *links, int index, int at);
+void fg_links_pack_staged(fg_links *links, int index, int at);
+
+/* Packs the projection, and appends the main launch with the macros of the chunking. */
+fg_launch *fg_links_launch(fg_links *links, const char *program, const char *kernel);
+/* Adds a link's x to the table, and gives it. */
+fg_operand *fg_links_join_x(fg_links *links, int index);
+/* Adds the tensors of a link's epilogue, and defines `staged` as the mask of fg_link_staged's. */
+void fg_links_join(fg_links *links, int index, fg_launch *launch, const char *staged);
+/* Prints the last joined epilogue as a program `name` that gives what it would store. Under
+ * `clamped`, a last clamp goes into a struct of its own, for carry(). */
+void fg_links_print(const fg_links *links, fg_launch *launch, const char *name, bool clamped);
+/* Joins the projection, if there is one, and binds the table. */
+void fg_links_bind(fg_links *links, fg_launch *launch);

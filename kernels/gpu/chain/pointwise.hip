@@ -1,0 +1,243 @@
+// A 1x1 convolution that widens its channels, with a second one that is added to it (BRANCHES), the
+// 1x1 that narrows them next (PROJECTS), or both.
+//
+// A work-group holds PIXELS pixels of each x, and makes the wide tensor a chunk of channels at a
+// time. The chunk lies in a ring beside its weights: it arrives as the residual (the slot
+// STREAMED), becomes the result in place, and is then both projected and, for a slot STORED, copied
+// out in whole rows. The prelude has the programs Branched, whose value is the slot FED, Expanded
+// and After.
+#include "kernels/gpu/chain/chain_chunks.h"
+
+constexpr int PIECES = CHUNK / PIECE;
+
+struct Place {
+    const int split = blockIdx.x % SPLITS, first_chunk = split * CHUNKS;
+    const Index first = Index(blockIdx.x / SPLITS) * PIXELS;
+
+    FG_DEVICE bool has(const Parameters &p, int pixel) const
+    {
+        return first + pixel < Index(p.pixels);
+    }
+
+    // Where a pixel of the tile lies, or the last pixel does, and whether it is inside the result.
+    FG_DEVICE bool locate(const Parameters &p, int pixel, Index (&at)[WINDOW_RANK]) const
+    {
+        Index rest = least(first + pixel, Index(p.pixels) - 1);
+        at[AXIS_W] = divide(rest, p.across);
+        at[AXIS_H] = divide(rest, p.down);
+        at[AXIS_D] = 0;
+        at[AXIS_N] = rest;
+        return has(p, pixel);
+    }
+};
+
+#if PROJECTS
+#include "kernels/gpu/chain/chain_projection.h"
+#endif
+
+FG_DEVICE u8 *middle_of(int chunk) { return area(MIDDLE_AT + u32(chunk) % STAGES * MIDDLE_BYTES); }
+
+// Slot I is an x, whose strides already step from one result's pixel to the next.
+template <int I, int TERMS, int DEPTH>
+FG_DEVICE void fetch_source(const Parameters &p, const Place &place, u8 *to)
+{
+    constexpr int PITCH = DEPTH * sizeof(Element) + 16;
+    start_copies<PIXELS * DEPTH / PIECE>([&](u32 i) {
+        const int channel = i % (DEPTH / PIECE) * PIECE, pixel = i / (DEPTH / PIECE);
+        Index at[WINDOW_RANK];
+        const bool inside = place.locate(p, pixel, at) && (TERMS == DEPTH || channel < TERMS);
+        at[AXIS_C] = TERMS == DEPTH || inside ? channel : 0;
+        return Transfer{to + pixel * PITCH + channel * sizeof(Element), address<I>(p.tensors, at),
+                        inside};
+    });
+}
+
+// Piece i of a chunk of slot I, whose pixels are all PIXEL_STRIDE apart.
+template <int I, i64 PIXEL_STRIDE>
+FG_DEVICE Transfer find_piece(const Parameters &p, const Place &place, int chunk, u32 i)
+{
+    const int pixel = i / PIECES, own = i % PIECES * PIECE;
+    const int channel = (place.first_chunk + chunk) * CHUNK + own;
+    const bool inside = place.has(p, pixel) && (!RAGGED || channel < CHANNELS);
+    const Index offset = inside ? (place.first + pixel) * Index(PIXEL_STRIDE) + channel : 0;
+    return {middle_of(chunk) + pixel * MIDDLE_PITCH + own * sizeof(Element),
+            (const Element *)p.tensors.pointer[I] + offset, inside};
+}
+
+FG_DEVICE void fetch_residual(const Parameters &p, const Place &place, int chunk)
+{
+    if constexpr (STREAMED > 0)
+        start_copies<PIXELS * PIECES>(
+            [&](u32 i) { return find_piece<STREAMED, STREAMED_STRIDE>(p, place, chunk, i); });
+}
+
+#if FG_MATRIX == FG_MATRIX_MMA
+// Memory is quickest at whole rows, so the residual's are sent for at once. So are the pixels of x
+// for the work-group that will take this one's place.
+FG_DEVICE void warm_cache(const Parameters &p, const Place &place)
+{
+    constexpr int LINE = 128 / sizeof(Element), LINES = (CHANNELS + LINE - 1) / LINE;
+    if constexpr (STREAMED > 0 && (PREFETCHES & 1))
+        share_out<PIXELS * LINES>([&](u32 i) {
+            if (place.has(p, i / LINES))
+                prefetch((const Element *)p.tensors.pointer[STREAMED] +
+                         (place.first + i / LINES) * Index(STREAMED_STRIDE) + i % LINES * LINE);
+        });
+    if (PREFETCHES & 2) {
+        constexpr int SOURCE_LINES = (SOURCE_TERMS + LINE - 1) / LINE;
+        share_out<PIXELS * SOURCE_LINES>([&](u32 i) {
+            Index at[WINDOW_RANK];
+            at[AXIS_C] = i % SOURCE_LINES * LINE;
+            if (place.locate(p, 132 * RESIDENT * PIXELS + i / SOURCE_LINES, at)) {
+                prefetch(address<0>(p.tensors, at));
+#if BRANCHES
+                prefetch(address<1>(p.tensors, at));
+#endif
+            }
+        });
+    }
+}
+#endif
+
+FG_DEVICE void write_middle(const Parameters &p, const Place &place, int chunk)
+{
+    share_out<PIXELS * PIECES>([&](u32 i) {
+        const Transfer piece = find_piece<STORED, STORED_STRIDE>(p, place, chunk, i);
+        const Pack<u32, 4> words = load_pack<4>((const u32 *)piece.to);
+        if (piece.inside)
+            store_pack((u32 *)piece.from, words);
+    });
+}
+
+struct Expansion {
+    typedef Share<PIXELS / TILE, EXPAND_WAVES_DOWN> Rows;
+    typedef Share<CHUNK / TILE, WAVES / EXPAND_WAVES_DOWN, WAVES % EXPAND_WAVES_DOWN != 0> Columns;
+    typedef M::Sum Sums[Rows::SIZE][Columns::SIZE];
+    static constexpr unsigned HELD = EXPANDED_STAGED | 1 << STREAMED | 1 << FED;
+    const Rows rows = Rows(wave_index() % EXPAND_WAVES_DOWN);
+    const Columns columns = Columns(wave_index() / EXPAND_WAVES_DOWN);
+
+    template <int DEPTH>
+    FG_DEVICE void multiply(Sums &sums, const u8 *source, const u8 *weights) const
+    {
+        constexpr int PITCH = DEPTH * sizeof(Element) + 16;
+        multiply_tiles<DEPTH, PITCH, true>(sums, source + rows.first * TILE * PITCH,
+                                           weights + columns.first * TILE * PITCH);
+    }
+
+    // One column of tiles; `branch` is unused without a branch.
+    FG_DEVICE void finish(const Parameters &p, const Place &place, int chunk, int j,
+                          const Sums &sums, const Sums &branch) const
+    {
+        const int channel = (columns.first + j) * TILE + first_in_run();
+        const int whole = (place.first_chunk + chunk) * CHUNK + channel;
+        const bool real = !RAGGED || whole < CHANNELS;
+        ValuesOf<Expanded, RUN> values;
+        load_staged<EXPANDED_STAGED>(weights_of(chunk) + EXPANDED_STAGED_AT, channel, values);
+#if BRANCHES
+        ValuesOf<Branched, RUN> branch_values;
+        load_staged<BRANCHED_STAGED>(weights_of(chunk) + BRANCHED_STAGED_AT, channel,
+                                     branch_values);
+#endif
+#pragma unroll
+        for (int n = 0; n < Rows::SIZE * LANE_PIXELS; n++) {
+            const int i = n / LANE_PIXELS, r = n % LANE_PIXELS;
+            const int pixel = (rows.first + i) * TILE + spread(lane_pixel(r));
+            Element *own = (Element *)(middle_of(chunk) + pixel * MIDDLE_PITCH) + channel;
+            if (!rows.owns(i))
+                continue;
+            Index at[WINDOW_RANK];
+            place.locate(p, pixel, at);
+            at[AXIS_C] = real ? whole : 0;
+#if BRANCHES
+            load<Branched::loads & ~BRANCHED_STAGED, AXIS_C>(p.tensors, at, branch_values);
+#endif
+#if STREAMED
+            const Pack<Element, RUN> residual = load_pack<RUN>(own);
+#endif
+            f32 run[RUN];
+#pragma unroll
+            for (int c = 0; c < RUN; c++) {
+                run[c] = sums[i][j].at[sum_index(r, c)];
+#if BRANCHES
+                slot<FED>(values)[c] =
+                    Branched::apply(branch_values, c, branch[i][j].at[sum_index(r, c)], 0);
+#endif
+#if STREAMED
+                slot<STREAMED>(values)[c] = residual.at[c];
+#endif
+            }
+            const auto pairs = carry<Expanded, ExpandedClamp, HELD>(p, at, values, run);
+            store_pack((u32 *)own, real ? pairs : Pack<u32, RUN / 2>{});
+        }
+    }
+
+    FG_DEVICE void run(const Parameters &p, const Place &place, int chunk) const
+    {
+        if (rows.is_empty() || columns.is_empty())
+            return;
+        Sums sums = {}, branch = {};
+        multiply<SOURCE_DEPTH>(sums, area(0), weights_of(chunk));
+#if BRANCHES
+        multiply<BRANCH_DEPTH>(branch, area(BRANCH_SOURCE_AT), weights_of(chunk) + BRANCH_AT);
+#endif
+#pragma unroll
+        for (int j = 0; j < Columns::SIZE; j++)
+            if (columns.owns(j))
+                finish(p, place, chunk, j, sums, branch);
+    }
+};
+
+FG_RESIDENT_KERNEL(THREADS, RESIDENT) pointwise_chain(FG_PARAMETERS(Parameters) p)
+{
+    const Place place;
+    const Expansion expansion;
+#pragma unroll 1
+    for (int chunk = 0; chunk < FILLED; chunk++)
+        fetch_weights(p, place.first_chunk, chunk);
+    wait_for_earlier_launch();
+    fetch_source<0, SOURCE_TERMS, SOURCE_DEPTH>(p, place, area(0));
+#if BRANCHES
+    fetch_source<1, BRANCH_TERMS, BRANCH_DEPTH>(p, place, area(BRANCH_SOURCE_AT));
+#endif
+#pragma unroll 1
+    for (int chunk = 0; chunk < FILLED; chunk++) {
+        fetch_residual(p, place, chunk);
+        copies_commit();
+    }
+#if FG_MATRIX == FG_MATRIX_MMA
+    if (PREFETCHES)
+        warm_cache(p, place);
+#endif
+#if PROJECTS
+    Projection projection;
+    Results results;
+    if (FETCHES_EARLY)
+        results.fetch(p, place, projection);
+    fetch_vectors(p);
+#endif
+
+#pragma unroll 1
+    for (int chunk = 0; chunk < CHUNKS; chunk++) {
+        copies_wait<FILLED - 1>();
+        __syncthreads();
+        if (STAGES < CHUNKS && chunk + FILLED < CHUNKS) {
+            fetch_weights(p, place.first_chunk, chunk + FILLED);
+            fetch_residual(p, place, chunk + FILLED);
+        }
+        copies_commit();
+        expansion.run(p, place, chunk);
+        __syncthreads();
+        if constexpr (STORED > 0)
+            write_middle(p, place, chunk);
+#if PROJECTS
+        projection.run(chunk, middle_of(chunk));
+#endif
+    }
+
+#if PROJECTS
+    if (SPLITS > 1)
+        __syncthreads();
+    results.write(p, place, projection);
+#endif
+}
