@@ -151,7 +151,7 @@ void fg_effort_multiply(fg_effort *effort, const fg_task *task, const fg_chunkin
     double steps = (double)depth / FG_LINK_TILE,
            waves = (double)chunking->threads / task->target->wave;
     double loads = steps * share.columns * (1 + (double)share.rows / block);
-    effort->instructions += 2.7 * steps * share.rows * share.columns + 1.3 * loads;
+    effort->instructions += 0.92 * steps * share.rows * share.columns + 0.59 * loads;
     effort->local_bytes += 2 * FG_LINK_TILE * FG_LINK_TILE * loads * waves;
 }
 
@@ -162,34 +162,38 @@ double fg_chunking_time(const fg_task *task, const fg_chunking *chunking, double
     const fg_target *target = task->target;
     double threads = chunking->threads, sums = 4.0 * chunking->pixels * chunking->filters;
     bool clustered = chunking->filters && chunking->splits > 1;
-    each.instructions += 67.0 + 0.12 * chunking->chunk_bytes / threads;
+    each.instructions += 39.0 + 0.049 * chunking->chunk_bytes / threads;
     each.local_bytes += chunking->chunk_bytes;
-    each.far_bytes += 0.5 * chunking->chunk_bytes;
+    each.far_bytes += 0.62 * chunking->chunk_bytes;
     if (chunking->filters)
         fg_effort_multiply(&each, task, chunking, chunking->project, chunking->project.columns,
                            chunking->chunk);
-    once.instructions += 95.0 + (clustered ? 3.0 + 3.0 / chunking->splits : 2.5) * sums / threads;
-    once.far_bytes += clustered ? 0.83 * sums : 0;
+    once.instructions += 38.0 + (clustered ? 0.9 + 1.6 / chunking->splits : 3.0) * sums / threads;
+    once.far_bytes += clustered ? 4.3 * sums : 0;
 
     double length = once.instructions + chunking->chunks * each.instructions;
     double local = once.local_bytes + chunking->chunks * each.local_bytes;
     double far = once.far_bytes + chunking->chunks * each.far_bytes;
     /* Clusters of more than two leave some units idle. */
-    double units = clustered && chunking->splits > 2 ? 0.91 * target->units : target->units;
+    int cluster = clustered ? chunking->splits : 1;
+    double units = target->units * (cluster > 6 ? 80 : cluster > 2 ? 91 : 100) / 100;
     double share = (double)chunking->groups / units, on_unit = ceil(share);
     double unit_rate = target->vector_rate / target->units;
     double issuing =
-        length * (threads + 0.26 * (double)(fg_round_up(chunking->threads, 4 * target->wave) -
+        length * (threads + 0.61 * (double)(fg_round_up(chunking->threads, 4 * target->wave) -
                                             chunking->threads));
     double working = (on_unit - 0.17 * (on_unit - fmax(share, 1))) *
-                     (2.2 * issuing + 0.89 * local + 3.7 * far) / unit_rate;
-    double waiting = 0.8 + 0.76 * clustered + 0.11 * chunking->chunks + 0.00051 * length +
-                     (0.94 * local + 0.82 * far + 3.7 * once.far_bytes) / unit_rate;
+                     (2.1 * issuing + 1.1 * local + 4.5 * far) / unit_rate;
+    double waiting = 0.73 + 0.81 * clustered + 0.16 * chunking->chunks + 0.00073 * length +
+                     (0.93 * local + 0.25 * far + 0.68 * once.far_bytes) / unit_rate;
+    /* Without room beside the launch before, a work-group has no start on its weights. */
+    if (2 * on_unit > chunking->resident)
+        waiting += 2.5 * chunking->chunk_bytes / unit_rate;
     waiting *= fmax(on_unit / chunking->resident, 1);
-    double moving = 1.1 * bytes / target->bytes_rate;
-    return target->launch_us + 0.11 * working +
+    double moving = 1.0 * bytes / target->bytes_rate;
+    return target->launch_us + 0.092 * working +
            sqrt(working * working + waiting * waiting + moving * moving) +
-           0.088 * fmin(moving, waiting);
+           0.16 * fmin(moving, waiting);
 }
 
 void fg_shortlist_add(fg_shortlist *list, const fg_config *config, double cost)

@@ -132,12 +132,12 @@ static double estimate(const pointwise *self)
     const fg_chunking *made = &self->chunking;
     double copied = 2.0 * made->pixels * made->chunk * (!!self->streamed + !!self->stored);
     fg_effort once = {0};
-    fg_effort each = {0.44 * copied / made->threads, 2.0 * made->pixels * made->chunk + 2 * copied,
-                      copied * (0.52 + 24.0 / made->chunk)};
+    fg_effort each = {0.25 * copied / made->threads, 2.0 * made->pixels * made->chunk + 2 * copied,
+                      copied * (0.35 + 31.0 / made->chunk)};
     for (const source *one = self->sources; one < self->sources + self->source_count; one++) {
         double bytes = 2.0 * made->pixels * one->depth;
         fg_effort_multiply(&each, self->task, made, made->expand, made->expand.columns, one->depth);
-        each.instructions += made->expand.rows * made->expand.columns * 4.8 * one->length;
+        each.instructions += made->expand.rows * made->expand.columns * 2.1 * one->length;
         once.instructions += 3.0 * bytes / made->threads;
         once.local_bytes += bytes;
         once.far_bytes += bytes;
@@ -223,7 +223,6 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     parameters->down = fg_gpu_divisor(self.main->shape[FG_AXIS_H]);
     parameters->pixels = self.pixels;
     join_sources(&links, launch, &self);
-    fg_gpu_define(launch, "PREFETCHES", config->values[5]);
     fg_gpu_define(launch, "BRANCHES", main->index);
     if (main->index) {
         fg_gpu_define(launch, "BRANCH_SOURCE_AT", branch->source_at);

@@ -71,34 +71,6 @@ FG_DEVICE void fetch_residual(const Parameters &p, const Place &place, int chunk
             [&](u32 i) { return find_piece<STREAMED, STREAMED_STRIDE>(p, place, chunk, i); });
 }
 
-#if FG_MATRIX == FG_MATRIX_MMA
-// Memory is quickest at whole rows, so the residual's are sent for at once. So are the pixels of x
-// for the work-group that will take this one's place.
-FG_DEVICE void warm_cache(const Parameters &p, const Place &place)
-{
-    constexpr int LINE = 128 / sizeof(Element), LINES = (CHANNELS + LINE - 1) / LINE;
-    if constexpr (STREAMED > 0 && (PREFETCHES & 1))
-        share_out<PIXELS * LINES>([&](u32 i) {
-            if (place.has(p, i / LINES))
-                prefetch((const Element *)p.tensors.pointer[STREAMED] +
-                         (place.first + i / LINES) * Index(STREAMED_STRIDE) + i % LINES * LINE);
-        });
-    if (PREFETCHES & 2) {
-        constexpr int SOURCE_LINES = (SOURCE_TERMS + LINE - 1) / LINE;
-        share_out<PIXELS * SOURCE_LINES>([&](u32 i) {
-            Index at[WINDOW_RANK];
-            at[AXIS_C] = i % SOURCE_LINES * LINE;
-            if (place.locate(p, 132 * RESIDENT * PIXELS + i / SOURCE_LINES, at)) {
-                prefetch(address<0>(p.tensors, at));
-#if BRANCHES
-                prefetch(address<1>(p.tensors, at));
-#endif
-            }
-        });
-    }
-}
-#endif
-
 FG_DEVICE void write_middle(const Parameters &p, const Place &place, int chunk)
 {
     share_out<PIXELS * PIECES>([&](u32 i) {
@@ -205,10 +177,6 @@ FG_RESIDENT_KERNEL(THREADS, RESIDENT) pointwise_chain(FG_PARAMETERS(Parameters) 
         fetch_residual(p, place, chunk);
         copies_commit();
     }
-#if FG_MATRIX == FG_MATRIX_MMA
-    if (PREFETCHES)
-        warm_cache(p, place);
-#endif
 #if PROJECTS
     Projection projection;
     Results results;

@@ -29,12 +29,6 @@ template <class T> FG_DEVICE u32 minimum_pair(u32 a, u32 b)
     return a;
 }
 
-// Brings a line of 128 bytes into the second-level cache.
-FG_DEVICE void prefetch(const void *address)
-{
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 #if FG_GENERATION >= 90
 // A barrier of the cluster's threads, in two halves. Under PUBLISH it orders their accesses.
 template <bool PUBLISH> FG_DEVICE void cluster_arrive()

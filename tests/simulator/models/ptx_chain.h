@@ -16,8 +16,6 @@ template <class T> FG_DEVICE u32 minimum_pair(u32 a, u32 b)
                                  minimum(widen(x.at[1]), widen(y.at[1])));
 }
 
-FG_DEVICE void prefetch(const void *) {}
-
 // The whole barrier is taken at its second half.
 template <bool PUBLISH> FG_DEVICE void cluster_arrive() {}
 FG_DEVICE void cluster_wait() { fg_simulator_cluster_barrier(); }
