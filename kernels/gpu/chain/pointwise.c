@@ -132,12 +132,12 @@ static double estimate(const pointwise *self)
     const fg_chunking *made = &self->chunking;
     double copied = 2.0 * made->pixels * made->chunk * (!!self->streamed + !!self->stored);
     fg_effort once = {0};
-    fg_effort each = {0.25 * copied / made->threads, 2.0 * made->pixels * made->chunk + 2 * copied,
-                      copied * (0.35 + 31.0 / made->chunk)};
+    fg_effort each = {0.17 * copied / made->threads, 2.0 * made->pixels * made->chunk + 2 * copied,
+                      copied * (0.27 + 36.0 / made->chunk)};
     for (const source *one = self->sources; one < self->sources + self->source_count; one++) {
         double bytes = 2.0 * made->pixels * one->depth;
         fg_effort_multiply(&each, self->task, made, made->expand, made->expand.columns, one->depth);
-        each.instructions += made->expand.rows * made->expand.columns * 2.1 * one->length;
+        each.instructions += made->expand.rows * made->expand.columns * 1.3 * one->length;
         once.instructions += 3.0 * bytes / made->threads;
         once.local_bytes += bytes;
         once.far_bytes += bytes;

@@ -16,8 +16,8 @@ static void add_expansion(const fg_separable *self, fg_effort *once, fg_effort *
     fg_effort_multiply(each, self->task, made, *share, self->expand_block, self->depth);
     each->instructions += share->rows * share->columns * 15.0 * self->expanded_length;
     each->local_bytes += 2.0 * cover * made->chunk;
-    once->instructions += 15.0 * share->rows + (double)fg_divide_up(copies, made->threads) *
-                                                   (self->gathers ? 6.9 * self->terms : 32.0);
+    once->instructions += 18.0 * share->rows + (double)fg_divide_up(copies, made->threads) *
+                                                   (self->gathers ? 7.6 * self->terms : 33.0);
     once->local_bytes += 2.0 * cover * self->depth;
     once->far_bytes += 2.0 * cover * self->terms;
 }
@@ -33,7 +33,7 @@ static double estimate(const fg_separable *self, const fg_config *config)
     fg_effort once = {0};
     fg_effort each = {own * width * (taps + self->filtered_length - 1) + reach * width +
                           1.6 * (own + reach + taps),
-                      elements * (2 + (0.8 * reach + 5.2 * taps) / own)};
+                      elements * (2 + (0.53 * reach + 5.3 * taps) / own)};
     if (self->expand) {
         add_expansion(self, &once, &each);
     } else {
@@ -42,7 +42,7 @@ static double estimate(const fg_separable *self, const fg_config *config)
         each.far_bytes += self->patch_bytes;
     }
     if (!self->project) {
-        each.instructions += 8.5 * own;
+        each.instructions += 8.7 * own;
         each.far_bytes += 2 * elements;
     }
     return fg_chunking_time(self->task, made, self->bytes, once, each);
