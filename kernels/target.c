@@ -184,7 +184,10 @@ static unsigned processor_features(void)
 static int pipe_lanes(void)
 {
 #if defined(__x86_64__)
-    if (__builtin_cpu_is("amdfam19h"))
+    enum { ZEN_3_AND_4 = 0xa }; /* the extended family */
+    unsigned eax, ebx, ecx, edx;
+    if (__builtin_cpu_is("amd") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
+        (eax >> 20 & 0xff) == ZEN_3_AND_4)
         return 8;
 #endif
     return 16;

@@ -122,7 +122,7 @@ static void random_problems(void **state)
     (void)state;
     static const int counts[] = {1, 1, 1, 2, 3, 4, 5, 8, 12};
     uint64_t seed = 1;
-    for (int round = 0; round < 60; round++) {
+    for (int round = 0; round < 90; round++) {
         int rank = 1 + round % 3, groups = 2 + (int)fg_random_below(&seed, 17);
         int channels = counts[fg_random_below(&seed, FG_COUNT(counts))];
         int filters = round % 2 ? channels : counts[fg_random_below(&seed, FG_COUNT(counts))];
@@ -130,16 +130,16 @@ static void random_problems(void **state)
         sizes kernel = random_sizes(&seed, rank, 1, rank == 3 ? 3 : 5);
         sizes stride = random_sizes(&seed, rank, 1, 2), dilation = random_sizes(&seed, rank, 1, 2);
         sizes pad = random_sizes(&seed, 2 * rank, 0, rank == 3 ? 1 : 4);
-        CHECK_LEVELS(solver_for(channels, filters),
-                     "inputs:\n"
-                     "  x: {shape: [2, %d, %s], dtype: %s, layout: channels_%s}\n"
-                     "  w: {shape: [%d, %d, %s]}\n"
-                     "nodes: [{op: conv, in: [x, w], out: y, groups: %d, stride: [%s], dilation: "
-                     "[%s], pad: [%s]}]\n"
-                     "outputs: [y]",
-                     groups * channels, input.text, floats[round % 5 % 3],
-                     round % 4 ? "last" : "first", groups * filters, channels, kernel.text, groups,
-                     stride.text, dilation.text, pad.text);
+        CHECK_LEVEL(round / 3 % LEVEL_COUNT, solver_for(channels, filters),
+                    "inputs:\n"
+                    "  x: {shape: [2, %d, %s], dtype: %s, layout: channels_%s}\n"
+                    "  w: {shape: [%d, %d, %s]}\n"
+                    "nodes: [{op: conv, in: [x, w], out: y, groups: %d, stride: [%s], dilation: "
+                    "[%s], pad: [%s]}]\n"
+                    "outputs: [y]",
+                    groups * channels, input.text, floats[round % 5 % 3],
+                    round % 4 ? "last" : "first", groups * filters, channels, kernel.text, groups,
+                    stride.text, dilation.text, pad.text);
     }
 }
 

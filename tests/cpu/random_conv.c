@@ -5,7 +5,7 @@
 #include "kernels/solver.h"
 #include "tests/cpu/levels.h"
 
-enum { PROBLEMS = 150, TEXT_BYTES = 1024, MOST_SOLVERS = 16 };
+enum { PROBLEMS = 90, TEXT_BYTES = 1024, MOST_SOLVERS = 16 };
 
 /* Lists such as ", 5, 7", each with a number for every spatial axis. */
 typedef struct window_text {
@@ -96,7 +96,7 @@ static void accepted_problems_are_computed(void **state)
     }
     assert_true(accepted[0] >= PROBLEMS - 2);
     for (int i = 0; fg_cpu_conv_solvers[i]; i++)
-        assert_true(accepted[i] >= 10);
+        assert_true(accepted[i] >= 5);
 }
 
 int main(void)

@@ -68,6 +68,8 @@ void fg_chain_bands(const void *argument, size_t item, size_t worker)
     const fg_band_link *last = &chain->links[chain->count - 1];
     walk self = {chain, chain->rooms + (int64_t)worker * chain->room_bytes, worker};
     memcpy(self.room, chain->parameters, (size_t)chain->parameter_bytes);
+    for (int link = 0; link < chain->count - 1; link++)
+        slide(&self, link, 0);
     int64_t image = (int64_t)item / chain->bands, band = (int64_t)item % chain->bands;
     int64_t top = fg_part_start(last->height, chain->bands, band);
     int64_t bottom = fg_part_start(last->height, chain->bands, band + 1);

@@ -160,15 +160,14 @@ static double arithmetic_cycles(const fg_target *target, const fg_conv *conv,
                                 const arrangement *plan)
 {
     const fg_window *window = &conv->window;
-    double halves = fmax(1, 4.0 * plan->lanes * target->units * FG_CYCLES_PER_US /
-                                target->vector_rate / (plan->lanes == 4 ? 2 : 1));
     int64_t taps = window->kernel[2], width = window->output[2];
     bool wide_filter =
         (taps == 5 || taps == 7) && plan->fetch == FG_FETCH_PACKED && plan->x_type == FG_F32;
     bool slides = (taps == 3 || wide_filter) && window->stride[2] <= 2 &&
                   window->dilation[2] == 1 && width >= 4;
+    double peak = 2.0 * plan->lanes * target->units * FG_CYCLES_PER_US / target->vector_rate;
     /* Unless the filter slides, each multiply-add needs a load, and perhaps a permutation. */
-    double each = (plan->lanes == 4 ? 0.8 : 0.58) * halves * (slides ? 1 : 1.8);
+    double each = 1.2 * peak * (slides ? 1 : 1.8);
     if (plan->fetch == FG_FETCH_PERMUTED)
         each += slides ? 0.25 : 0.6;
     int64_t columns = fg_min(fg_round_up(width, 7), fg_round_up(width, 4));
