@@ -1,4 +1,6 @@
 /* Pooling: a thread for each output, or a team of them where windows are large or outputs few. */
+#include <math.h>
+
 #include "base/integer.h"
 #include "kernels/gpu/basic/basic_parameters.h"
 #include "kernels/gpu/basic/solvers.h"
@@ -47,11 +49,12 @@ static double cost(const fg_task *task, const fg_config *config)
     int members = config->values[MEMBERS];
     int neighbours = channels_last(problem) ? THREADS / members * 4 : members;
     double efficiency = members == 1 || neighbours >= 16 ? 0.8 : 0.05 * neighbours;
-    /* A thread has four loads in flight, and joining a team takes about as long as eight more. */
-    double rounds = (double)fg_divide_up(tap_count(problem), 4 * members) + (members > 1 ? 2 : 0);
-    int64_t waves = fg_divide_up(outputs(problem).count * members, target->units * 2048);
+    /* A thread has four loads in flight, and every member spends instructions on the join. */
+    double rounds = (double)fg_divide_up(tap_count(problem), 4 * members);
+    double threads = (double)outputs(problem).count * members / target->units;
+    double join = members > 1 ? 0.4 + threads * fmin(members, 16) / 6e3 : 0;
     return fg_gpu_stream_cost(target, fg_problem_bytes(problem), efficiency) +
-           0.2 * rounds * (double)waves;
+           0.2 * rounds * ceil(threads / 2048) + join;
 }
 
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)

@@ -270,7 +270,9 @@ double fg_direct_cost(const fg_problem *problem, const fg_target *target,
     double work =
         (double)turns / (double)resident * (fmax(busy, waiting) + 0.25 * fmin(busy, waiting));
     double memory = memory_time(problem, target, tiling);
-    return target->launch_us + fmax(work, memory) + 0.25 * fmin(work, memory);
+    /* One thread adds a result's slices, for four filters at a time. */
+    double joining = 0.006 * (choice->slices - 1) * (double)fg_divide_up(choice->filters, 4);
+    return target->launch_us + fmax(work, memory) + 0.25 * fmin(work, memory) + joining;
 }
 
 /* ---- Search ---- */

@@ -116,6 +116,7 @@ void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe 
 void fg_gemm_describe_axes(const fg_gemm *gemm, fg_gemm_axis axes[FG_SPATIAL]);
 /* Lays `count` work-groups over x and y, within every vendor's limits; some may be spare. */
 void fg_gemm_set_grid(fg_launch *launch, int64_t count);
+bool fg_gemm_fits_cache(const fg_gemm *gemm, double bytes);
 /* Work-groups of the tiled kernels that fit on a unit at once. */
 int fg_gemm_resident(const fg_gemm *gemm, int64_t shared_bytes);
 /* The time of two things that run side by side, but not perfectly. */

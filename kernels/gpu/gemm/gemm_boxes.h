@@ -67,7 +67,7 @@ template <class Program> struct BoxedEpilogue {
                 if (is_inside(box / SLABS))
                     box_copy_start(boxes + box * BYTES, p.residual_map, arrival,
                                    column + box / SLABS * BOX_COLUMNS, row + box % SLABS * 64,
-                                   group);
+                                   group, p.streams);
         }
         awaited = finishes;
     }

@@ -25,6 +25,7 @@ typedef struct fg_gemm_work {
     fg_divisor result_sizes[3]; /* of the epilogue's spatial axes */
     void *partial_sums;         /* for each share of each tile */
     unsigned *arrivals;         /* for each wave of each tile; zero between runs */
+    int backwards;              /* the last tile goes first */
     int constant_weights;       /* they may be read before the launch before has ended */
     fg_gpu_tensors tensors;
 } fg_gemm_work;
@@ -52,8 +53,10 @@ typedef struct fg_gemm_hopper {
     unsigned char weight_map[128], result_map[128], residual_map[128];
     int group_channels, group_images; /* how far a group moves those coordinates of x_map */
     int weight_rows, stages;
-    int x_bytes;      /* that are copied into a stage */
-    int inbox_offset; /* in local memory, from the first stage */
+    int x_bytes;       /* that are copied into a stage */
+    int streams;       /* the cache should give up the residual first, and x if it has no window */
+    int keeps_weights; /* a stage has the same ones each time round */
+    int inbox_offset;  /* in local memory, from the first stage */
     fg_divisor tap_blocks, cluster;
     /* With shared taps, or transposed: the product's rows as lines, of which the first are kept. */
     fg_divisor line;

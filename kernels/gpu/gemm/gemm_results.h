@@ -26,6 +26,8 @@ FG_DEVICE Item item_at(const fg_gemm_work &work, Index index)
 {
     Item item;
     item.split = int(divide(index, work.splits));
+    if (work.backwards)
+        index = Index(work.items) - 1 - index;
     item.tile = index;
     item.column = divide(index, work.column_tiles) * TILE_COLUMNS;
     fg_gemm_run run = work.runs[0];

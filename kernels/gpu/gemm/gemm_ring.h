@@ -105,12 +105,16 @@ FG_DEVICE void produce_weights(const fg_gemm_hopper &p, Ring ring)
 {
     if (!p.work.constant_weights)
         wait_for_earlier_launch();
+    bool kept = false;
     for (Index index = blockIdx.x; index < Index(p.work.items); index += gridDim.x) {
         const Item item = item_at(p.work, index);
 #pragma unroll 1
-        for (int i = 0; i < item.blocks; i++, ring.advance())
-            copy_weights(p, ring.data() + X_BYTES, claim(ring, STAGE_BYTES - X_BYTES), item,
-                         int(item.first_block) + i);
+        for (int i = 0; i < item.blocks; i++, ring.advance()) {
+            kept |= p.keeps_weights && ring.parity;
+            u64 *filled = claim(ring, kept ? 0 : STAGE_BYTES - X_BYTES);
+            if (!kept)
+                copy_weights(p, ring.data() + X_BYTES, filled, item, int(item.first_block) + i);
+        }
     }
 }
 
@@ -160,7 +164,8 @@ FG_DEVICE void copy_input(const fg_gemm_hopper &p, u8 *to, u64 *filled, const Pi
                           const Tap &tap)
 {
     if constexpr (SPATIAL == 0)
-        box_copy_start(to, p.x_map, filled, tap.block * BLOCK, pixel.image, pixel.group);
+        box_copy_start(to, p.x_map, filled, tap.block * BLOCK, pixel.image, pixel.group,
+                       p.streams && !TRANSPOSED);
     else
         pixels_copy_start<SPATIAL>(to, p.x_map, filled,
                                    pixel.group * p.group_channels + tap.block * BLOCK, pixel.window,

@@ -103,7 +103,7 @@ struct Patch {
     typedef Bits<sizeof(Element)>::Type Raw;
     // Places outside x read its first line or pixel, which spares branches, and are cleared later.
     Raw elements[PLACES][ROUNDS][CHUNK];
-    bool lines_inside[ROUNDS], pixels_inside[PLACES][CHUNK / PIXEL_CHANNELS];
+    u32 lines_inside, pixels_inside[PLACES]; // a bit for each
 
     static FG_DEVICE u32 chunk(int place) { return place * ACROSS + threadIdx.x % ACROSS; }
     static FG_DEVICE u32 line(int round) { return round * DOWN + threadIdx.x / ACROSS; }
@@ -121,8 +121,9 @@ struct Patch {
 #pragma unroll
         for (int round = 0; round < ROUNDS; round++) {
             const Index y = top + Index(line(round));
-            lines_inside[round] = below(y, Index(p.height));
-            lines[round] = (lines_inside[round] ? y : 0) * Index(p.line_stride);
+            const bool inside = below(y, Index(p.height));
+            lines_inside = (round ? lines_inside : 0) | u32(inside) << round;
+            lines[round] = (inside ? y : 0) * Index(p.line_stride);
         }
 #pragma unroll
         for (int i = 0; i < PLACES * CHUNK; i++) {
@@ -131,9 +132,10 @@ struct Patch {
             const Index x = left + Index(chunk(place) * (CHUNK / PIXEL_CHANNELS)) + pixel;
             if (channel >= CHANNELS)
                 continue;
-            pixels_inside[place][pixel] = below(x, Index(p.width));
-            const Index offset = (pixels_inside[place][pixel] ? x : 0) * Index(p.pixel_stride) +
-                                 channel * Index(p.channel_stride);
+            const bool inside = below(x, Index(p.width));
+            pixels_inside[place] = (i % CHUNK ? pixels_inside[place] : 0) | u32(inside) << pixel;
+            const Index offset =
+                (inside ? x : 0) * Index(p.pixel_stride) + channel * Index(p.channel_stride);
 #pragma unroll
             for (int round = 0; round < ROUNDS; round++)
                 elements[place][round][i % CHUNK] = image[lines[round] + offset];
@@ -146,11 +148,12 @@ struct Patch {
         for (int i = 0; i < PLACES * ROUNDS; i++) {
             const int place = i / ROUNDS, round = i % ROUNDS;
             const int at = line_start(line(round)) + chunk(place);
+            const u32 pixels = lines_inside >> round & 1 ? pixels_inside[place] : 0;
             Chunk whole, cleared = {};
 #pragma unroll
             for (int j = 0; j < CHUNK; j++) {
-                const bool inside = j % PIXEL_CHANNELS < CHANNELS && lines_inside[round] &&
-                                    pixels_inside[place][j / PIXEL_CHANNELS];
+                const bool inside =
+                    j % PIXEL_CHANNELS < CHANNELS && (pixels >> j / PIXEL_CHANNELS & 1);
                 whole.at[j] = bit_cast<Element>(inside ? elements[place][round][j] : Raw{});
                 if (j < TAIL)
                     cleared.at[j] = whole.at[j];
@@ -231,10 +234,13 @@ FG_DEVICE void multiply_tile(Memory &memory, int first_row, Share::Sums &sums)
         sum_at(sums, i) = held[i];
     }
 #else
+    // Compilers fetch an unrolled loop's operands early, and only small ones leave room for that.
+    constexpr bool UNROLLS = sizeof(M::A) <= 16 && FG_MATRIX != FG_MATRIX_WMMA12;
     Share share;
-    share.add_products<PADDED_DEPTH * CHUNK>(x_at, [&](int tile, int column, u32 first, u32 k) {
-        return memory.weights_at(tile, column, (first + k) / CHUNK) + (first + k) % CHUNK;
-    });
+    share.add_products<PADDED_DEPTH * CHUNK, UNROLLS>(
+        x_at, [&](int tile, int column, u32 first, u32 k) {
+            return memory.weights_at(tile, column, (first + k) / CHUNK) + (first + k) % CHUNK;
+        });
     share.gather(sums);
 #endif
 }

@@ -60,10 +60,11 @@ template <int DOWN, int ACROSS> struct WaveTile {
 
     // Adds DEPTH elements of k. x_at(tile, row, first, k) and w_at(tile, column, first, k) give the
     // address of element k of the step that starts at `first`.
-    template <int DEPTH, class XAt, class WAt> FG_DEVICE void add_products(XAt x_at, WAt w_at)
+    template <int DEPTH, bool UNROLLS = true, class XAt, class WAt>
+    FG_DEVICE void add_products(XAt x_at, WAt w_at)
     {
         // Plain multiply-add has many short steps, whose operands would not all fit in registers.
-        constexpr int UNROLLED = M::DEPTH > 4 ? DEPTH : 1;
+        constexpr int UNROLLED = UNROLLS && M::DEPTH > 4 ? DEPTH : 1;
 #pragma unroll UNROLLED
         for (int first = 0; first < DEPTH; first += STEP) {
             M::A a[DOWN][STEPS];

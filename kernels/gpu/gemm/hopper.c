@@ -87,7 +87,7 @@ static int64_t count_groups(const fg_gemm *gemm)
     return fg_min(gemm->items, (int64_t)gemm->task->target->units * gemm->resident);
 }
 
-static int count_stages(const fg_gemm *gemm)
+static int most_stages(const fg_gemm *gemm)
 {
     /* Work-groups that leave room for the next launch's can each have more. */
     int64_t sharing =
@@ -96,6 +96,21 @@ static int count_stages(const fg_gemm *gemm)
     int64_t fitting = (share - RESERVED_BYTES - shared_bytes(gemm, 0)) / stage_bytes(gemm);
     int64_t needed = fg_divide_up(gemm->items, count_groups(gemm)) * gemm->split_blocks;
     return (int)fg_max(2, fg_min(fg_min(fitting, needed), FG_GEMM_MOST_STAGES));
+}
+
+/* Whether each of a work-group's tiles has the same weights, and the ring can hold them all. With a
+ * multiple of their blocks as its stages, they are then copied only once. */
+static bool keeps_weights(const fg_gemm *gemm)
+{
+    int64_t groups = count_groups(gemm), stages = most_stages(gemm) / gemm->blocks * gemm->blocks;
+    return gemm->items > groups && groups % gemm->column_tiles == 0 && gemm->conv.groups == 1 &&
+           gemm->splits == 1 && !is_transposed(gemm) && stages >= fg_min(most_stages(gemm), 3);
+}
+
+static int count_stages(const fg_gemm *gemm)
+{
+    int stages = most_stages(gemm);
+    return keeps_weights(gemm) ? stages - (int)(stages % gemm->blocks) : stages;
 }
 
 static void shape(fg_gemm *gemm)
@@ -253,6 +268,9 @@ static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
     fg_gemm_hopper *p = launch->parameters;
     p->weight_rows = (int)gemm->column_tiles * gemm->tile.columns;
     p->x_bytes = copied_rows(gemm) * gemm->block_bytes;
+    /* Where not everything fits the cache, the result is what the next step will want there. */
+    p->streams = !fg_gemm_fits_cache(gemm, fg_problem_bytes(gemm->task->problem));
+    p->keeps_weights = keeps_weights(gemm);
     p->stages = count_stages(gemm);
     p->inbox_offset = p->stages * stage_bytes(gemm) + fixed_bytes(gemm);
     p->cluster = fg_gpu_divisor(gemm->cluster);

@@ -56,15 +56,24 @@ FG_DEVICE void map_prefetch(const void *map)
 }
 
 #define FG_TENSOR_COPY(rank, mode) \
-    "cp.async.bulk.tensor." rank ".shared::cluster.global" mode ".mbarrier::complete_tx::bytes "
+    "cp.async.bulk.tensor." rank ".shared::cluster.global" mode ".mbarrier::complete_tx::bytes"
 
-// Starts to copy the box at (x, y, z) of a tiled map.
-FG_DEVICE void box_copy_start(void *to, const void *map, u64 *barrier, int x, int y, int z)
+// Starts to copy the box at (x, y, z) of a tiled map. The cache gives `streamed` data up first.
+// Other data gets no hint: evict_normal was measured to slow the weights, which many work-groups
+// read.
+FG_DEVICE void box_copy_start(void *to, const void *map, u64 *barrier, int x, int y, int z,
+                              bool streamed = false)
 {
-    asm volatile(
-        FG_TENSOR_COPY("3d", "") "[%0], [%1, {%3, %4, %5}], [%2];" ::"r"(shared_address(to)),
-        "l"(map), "r"(shared_address(barrier)), "r"(x), "r"(y), "r"(z)
-        : "memory");
+#define FG_BOX_COPY(text)                                                                        \
+    asm volatile(text ::"r"(shared_address(to)), "l"(map), "r"(shared_address(barrier)), "r"(x), \
+                 "r"(y), "r"(z)                                                                  \
+                 : "memory")
+    if (streamed)
+        FG_BOX_COPY("{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, "
+                    "1.0;" FG_TENSOR_COPY(
+                        "3d", "") ".L2::cache_hint [%0], [%1, {%3, %4, %5}], [%2], policy; }");
+    else
+        FG_BOX_COPY(FG_TENSOR_COPY("3d", "") " [%0], [%1, {%3, %4, %5}], [%2];");
 }
 
 // Starts to copy successive pixels of an im2col map with AXES spatial axes. The first window is at
@@ -76,7 +85,7 @@ FG_DEVICE void pixels_copy_start(void *to, const void *map, u64 *barrier, int ch
     typedef unsigned short Offset;
 #define FG_PIXELS_COPY(rank, coordinates, offsets)                                                \
     asm volatile(                                                                                 \
-        FG_TENSOR_COPY(rank, ".im2col") "[%0], [%1, {%3, " coordinates ", %7}], [%2], {" offsets  \
+        FG_TENSOR_COPY(rank, ".im2col") " [%0], [%1, {%3, " coordinates ", %7}], [%2], {" offsets \
                                         "};" ::"r"(shared_address(to)),                           \
         "l"(map), "r"(shared_address(barrier)), "r"(channel), "r"(at[0]), "r"(at[1]), "r"(at[2]), \
         "r"(image), "h"(Offset(tap[0])), "h"(Offset(tap[1])), "h"(Offset(tap[2]))                 \

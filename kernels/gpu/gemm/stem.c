@@ -131,6 +131,8 @@ static int64_t count_fetched(const stem *self)
     int64_t rounds = fg_divide_up(chunks, across) *
                      fg_divide_up(patch_lines(self), count_threads(self) / across);
     int64_t chunk = 16 / gemm->element_bytes;
+    if (rounds > 32) /* the bits of a mask */
+        return INT32_MAX;
     return rounds *
            fg_min(chunk, fg_divide_up(chunk, gemm->pixel_channels) * self->problem.conv.channels);
 }
@@ -140,7 +142,7 @@ static int count_resident(const stem *self)
     const fg_target *target = self->task.target;
     int64_t sums = count_sums(self), fetched = count_fetched(self);
     int64_t registers = (self->pooled ? 64 : 72 + fetched) + sums +
-                        (self->gemm.dtype == FG_F32 ? sums / 2 + 16 : 0);
+                        (self->gemm.element_bytes != 2 ? sums * 3 / 4 : 0);
     return (int)fg_max(1, fg_min(target->shared_bytes / shared_bytes(self),
                                  target->unit_registers / (registers * count_threads(self))));
 }
@@ -157,8 +159,10 @@ static bool fits(const stem *self, fg_reason *why)
         return fg_refuse(why, "needs a smaller filter and patch, got %lld bytes",
                          (long long)shared_bytes(self));
     /* More sums fit only beside wgmma's few operands, and not beside the next patch. */
-    bool roomy = uses_wgmma(self) && self->pooled;
-    if (count_sums(self) > (roomy ? 128 : 64) || gemm->column_tiles > UINT16_MAX ||
+    int most_sums = uses_wgmma(self) && self->pooled     ? 128
+                    : target->matrix == FG_MATRIX_WMMA11 ? 32
+                                                         : 64;
+    if (count_sums(self) > most_sums || gemm->column_tiles > UINT16_MAX ||
         gemm->tile.columns >= 2 * fg_max(gemm->conv.filters, 32))
         return fg_refuse(why, "has no tile for %lld filters", (long long)gemm->conv.filters);
     return true;
@@ -238,8 +242,11 @@ static double cost(const fg_task *task, const fg_config *config)
     const fg_gemm *gemm = &self.gemm;
     double area = gemm->tile.rows * gemm->tile.columns;
     double rate = fg_matrix_rate(target, gemm->dtype, task->math) / target->units;
-    double products = 2 * area * (double)gemm->depth / (rate * (uses_wgmma(&self) ? 1 : 0.6));
-    double tile = 0.3 + products + (double)count_fetched(&self) / 120 + area / 25e3;
+    bool splits = gemm->dtype == FG_F32 && target->matrix == FG_MATRIX_MMA;
+    double efficiency = uses_wgmma(&self) ? 1 : splits ? 0.45 : 0.6;
+    double products = 2 * area * (double)gemm->depth / (rate * efficiency);
+    double tile = (uses_wgmma(&self) ? 0.15 : 0.3) + products + (double)count_fetched(&self) / 120 +
+                  area / 25e3;
     double each = (double)fg_divide_up(count_tiles(&self) * gemm->column_tiles, target->units);
     double busy = each * tile;
     double bytes = task->chain ? fg_chain_bytes(task->chain) : fg_problem_bytes(task->problem);

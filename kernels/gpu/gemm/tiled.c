@@ -100,7 +100,8 @@ static double cost(const fg_gemm *gemm)
     double block = fmax(products, loads) + 0.34 * fmin(products, loads);
     double each = (double)fg_divide_up(gemm->items, target->units),
            blocks = (double)gemm->split_blocks;
-    double alone = 0.56 + blocks * (block + (copies_asynchronously(gemm) ? 0.08 : 0.33));
+    double latency = copies_asynchronously(gemm) ? 0.08 : adjacent_channels(gemm) > 1 ? 0.33 : 0.55;
+    double alone = 0.56 + blocks * (block + latency);
     double busy = fmax(each * (blocks * block + area / 9.5e3), ceil(each / gemm->resident) * alone);
     return fg_gemm_launch_cost(gemm, busy - 0.5, fg_problem_bytes(gemm->task->problem));
 }

@@ -57,6 +57,20 @@ static int64_t partial_bytes(const fg_gemm *gemm)
     return shares == 1 ? 0 : gemm->tiles * shares * gemm->tile.rows * gemm->tile.columns * 4;
 }
 
+bool fg_gemm_fits_cache(const fg_gemm *gemm, double bytes)
+{
+    return bytes < 0.65 * (double)gemm->task->target->l2_bytes;
+}
+
+/* A pointwise layer that narrows a large tensor starts at the end, which the step that wrote the
+ * tensor has left in the cache. */
+static bool goes_backwards(const fg_gemm *gemm)
+{
+    double bytes = (double)gemm->rows * (double)gemm->depth * gemm->element_bytes;
+    return !gemm->spatial && gemm->splits == 1 && gemm->conv.groups == 1 &&
+           gemm->conv.channels >= 2 * gemm->conv.filters && !fg_gemm_fits_cache(gemm, 2.5 * bytes);
+}
+
 void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe,
                        fg_launch *launch, fg_gemm_work *work)
 {
@@ -74,6 +88,7 @@ void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe 
                            .splits = fg_gpu_divisor(gemm->splits),
                            .column_tiles = fg_gpu_divisor(gemm->column_tiles),
                            .constant_weights = problem.slots[FG_SLOT_W].constant};
+    work->backwards = goes_backwards(gemm);
     memcpy(work->runs, gemm->runs, sizeof work->runs);
     for (int axis = 0; axis < FG_SPATIAL; axis++)
         work->result_sizes[axis] = fg_gpu_divisor(problem.shape[FG_AXIS_D + axis]);
@@ -125,7 +140,7 @@ double fg_gemm_launch_cost(const fg_gemm *gemm, double busy, double bytes)
     const fg_target *target = gemm->task->target;
     double wanted =
         (double)gemm->tiles / (double)(gemm->conv.groups * gemm->row_tiles * gemm->column_tiles);
-    double speed = bytes < 0.65 * (double)target->l2_bytes ? 3 : 0.88;
+    double speed = fg_gemm_fits_cache(gemm, bytes) ? 3 : 0.88;
     double memory = wanted * bytes / (speed * target->bytes_rate);
     return target->launch_us + fg_gemm_overlap(busy, memory) + join_cost(gemm);
 }

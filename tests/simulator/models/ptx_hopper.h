@@ -110,7 +110,8 @@ FG_DEVICE void barrier_wait(u64 *barrier, int parity)
 
 FG_DEVICE void map_prefetch(const void *) {}
 
-FG_DEVICE void box_copy_start(void *to, const void *map, u64 *barrier, int x, int y, int z)
+FG_DEVICE void box_copy_start(void *to, const void *map, u64 *barrier, int x, int y, int z,
+                              bool = false)
 {
     simulator::BoxCopy copy(to, map, false, 3);
     for (int plane = 0; plane < copy.map.box[2]; plane++) {
