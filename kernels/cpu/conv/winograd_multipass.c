@@ -93,7 +93,9 @@ static double multipass_cost(const fg_task *task, const fg_config *config)
     double fetching =
         fg_weights_cost(target, weights, (double)passes, 1, weights / target->units + held);
     /* The matrices pass from core to core, even where they would fit one's cache. */
-    double spilling = (2 + fg_spilled(target, held)) * bytes / fg_shared_cache_rate(target);
+    double crossing = target->units > 1 ? 3 : 0;
+    double spilling =
+        (crossing + 2 * fg_spilled(target, held)) * bytes / fg_shared_cache_rate(target);
     divide_transforms(task, &winograd);
     double cost = fg_launch_cost(target, costs.inputs + costs.outputs + spilling,
                                  fg_winograd_parts(&winograd));
