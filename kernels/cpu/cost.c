@@ -20,7 +20,7 @@ double fg_traffic_cost(const fg_task *task)
     return cost;
 }
 
-double fg_launch_cost(const fg_target *target, double work, int64_t items)
+double fg_items_cost(const fg_target *target, double work, int64_t items)
 {
     /* Threads differ in speed and take items from one another. So among many items only half of the
      * last round's idleness is expected, and with few a part of an item is always lost. */

@@ -21,18 +21,17 @@ static inline double fg_spilled(const fg_target *target, double bytes)
     return fmax(0, 1 - (double)target->l2_bytes / bytes);
 }
 
-/* Microseconds that a convolution or pooling waits for the tensors that other steps write and read.
- */
+/* Microseconds that a convolution or pooling waits for its tensors, the weights apart. */
 double fg_traffic_cost(const fg_task *task);
 double fg_slot_traffic_cost(const fg_target *target, const fg_problem *problem, int slot);
 
 /* A launch of equal items, which would take `work` if it kept every thread busy. */
-double fg_launch_cost(const fg_target *target, double work, int64_t items);
+double fg_items_cost(const fg_target *target, double work, int64_t items);
 
 /* Microseconds for one launch that moves the problem's bytes and has `work` microseconds of one
  * thread's arithmetic in `items` equal parts. */
-static inline double fg_cpu_launch_cost(const fg_target *target, const fg_problem *problem,
-                                        double work, int64_t items)
+static inline double fg_pass_cost(const fg_target *target, const fg_problem *problem, double work,
+                                  int64_t items)
 {
     double threads = (double)fg_min(items, target->units);
     double moving = fg_problem_bytes(problem) / target->bytes_rate;

@@ -34,14 +34,14 @@ static void a_stem_and_its_pooling(void **state)
     static const char *const stems[][2] = {{"7, 7", "stride: 2, pad: 3"}, {"3, 3", "pad: 1"}};
     for (int i = 0; i < FG_COUNT(stems); i++)
         CHECK_LEVELS(CHAIN,
-                     "inputs: {x: {shape: [1, 3, 61, 23]}}\n"
+                     "inputs: {x: {shape: [1, 3, 61, 23], dtype: %s}}\n"
                      "constants: {w: {shape: [6, 3, %s]}}\n"
                      "nodes:\n"
                      "  - {op: conv, in: [x, w], out: c, %s}\n"
                      "  - {op: relu, in: c, out: r}\n"
                      "  - {op: max_pool, in: r, out: y, kernel: 3, stride: 2, pad: 1}\n"
                      "outputs: [y]",
-                     stems[i][0], stems[i][1]);
+                     i ? "f16" : "f32", stems[i][0], stems[i][1]);
 }
 
 static void a_branch_that_is_added(void **state)

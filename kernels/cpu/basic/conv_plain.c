@@ -92,8 +92,7 @@ static double cost(const fg_task *task, const fg_config *config)
     const fg_problem *problem = task->problem;
     fg_tiling tiling = tile_conv(problem);
     double cycles = 2 * fg_problem_operations(problem) + 40 * (double)fg_problem_count(problem);
-    return fg_cpu_launch_cost(task->target, problem, cycles / FG_CYCLES_PER_US,
-                              fg_tiling_items(&tiling));
+    return fg_pass_cost(task->target, problem, cycles / FG_CYCLES_PER_US, fg_tiling_items(&tiling));
 }
 
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)

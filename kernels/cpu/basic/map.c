@@ -81,7 +81,7 @@ static double cost(const fg_task *task, const fg_config *config)
     fg_tiling tiling = tile_map(task->target, problem);
     double work =
         fg_cpu_program_cost(task->target, &problem->after, (double)fg_problem_count(problem));
-    return fg_cpu_launch_cost(task->target, problem, work, fg_tiling_items(&tiling));
+    return fg_pass_cost(task->target, problem, work, fg_tiling_items(&tiling));
 }
 
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)

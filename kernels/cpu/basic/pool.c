@@ -23,7 +23,7 @@ static double cost(const fg_task *task, const fg_config *config)
     double work =
         cycles / FG_CYCLES_PER_US +
         fg_cpu_program_cost(task->target, &problem->after, (double)fg_problem_count(problem));
-    return fg_launch_cost(task->target, work / task->target->units, fg_tiling_items(&tiling)) +
+    return fg_items_cost(task->target, work / task->target->units, fg_tiling_items(&tiling)) +
            fg_traffic_cost(task);
 }
 

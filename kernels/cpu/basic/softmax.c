@@ -34,7 +34,7 @@ static double cost(const fg_task *task, const fg_config *config)
     double cycles = 18 * count / fg_isa_lanes(fg_isa_of(task->target));
     double work =
         cycles / FG_CYCLES_PER_US + fg_cpu_program_cost(task->target, &problem->after, count);
-    return fg_cpu_launch_cost(task->target, problem, work, fg_tiling_items(&tiling));
+    return fg_pass_cost(task->target, problem, work, fg_tiling_items(&tiling));
 }
 
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)

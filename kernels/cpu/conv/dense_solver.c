@@ -158,7 +158,7 @@ static double dense_cost(const fg_task *task, const fg_config *config)
     if (dense.filters_outer)
         work *= 1 + (double)(fg_round_up(dense.filters, dense.span_filters) - dense.filters) /
                         (double)dense.filters / 2;
-    double cost = fg_launch_cost(target, work, items) + fg_traffic_cost(task);
+    double cost = fg_items_cost(target, work, items) + fg_traffic_cost(task);
     double staged = (double)(dense.groups * dense.group_step);
     if (dense.band_rows)
         staged *= (double)items * (1 + fg_spilled(target, staged)) / 2;

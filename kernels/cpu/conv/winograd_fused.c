@@ -72,7 +72,7 @@ static double fused_cost(const fg_task *task, const fg_config *config)
         (spans * costs.input_bytes + costs.product_bytes) / fg_shared_cache_rate(target);
     double work = spans * costs.inputs + fg_overlapped_cost(costs.products, fetching) +
                   costs.outputs + spilling + fg_sharing_cost(task, spans);
-    return fg_launch_cost(target, work, fg_winograd_parts(&winograd)) + costs.packing +
+    return fg_items_cost(target, work, fg_winograd_parts(&winograd)) + costs.packing +
            fg_traffic_cost(task);
 }
 

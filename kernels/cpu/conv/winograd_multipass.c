@@ -97,11 +97,11 @@ static double multipass_cost(const fg_task *task, const fg_config *config)
     double spilling =
         (crossing + 2 * fg_spilled(target, held)) * bytes / fg_shared_cache_rate(target);
     divide_transforms(task, &winograd);
-    double cost = fg_launch_cost(target, costs.inputs + costs.outputs + spilling,
-                                 fg_winograd_parts(&winograd));
+    double cost = fg_items_cost(target, costs.inputs + costs.outputs + spilling,
+                                fg_winograd_parts(&winograd));
     divide_products(task, &winograd);
-    cost += fg_launch_cost(target, fg_overlapped_cost(costs.products, fetching),
-                           fg_winograd_parts(&winograd) * shape->points);
+    cost += fg_items_cost(target, fg_overlapped_cost(costs.products, fetching),
+                          fg_winograd_parts(&winograd) * shape->points);
     return cost + (double)(3 * passes - 2) * target->launch_us + costs.packing +
            fg_traffic_cost(task);
 }

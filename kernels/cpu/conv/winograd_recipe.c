@@ -166,7 +166,8 @@ fg_winograd_costs fg_winograd_cost(const fg_task *task, const fg_cpu_winograd_sh
     const fg_operand *x = &task->problem->slots[FG_SLOT_X], *w = &task->problem->slots[FG_SLOT_W];
     int lanes = fg_isa_lanes(fg_isa_of(target));
     double tiles = (double)shape->conv.groups * (double)(shape->conv.batch * shape->tiles);
-    double points = tiles * shape->points, pieces = (double)(shape->depth / shape->piece_depth);
+    double points = tiles * shape->points,
+           pieces = (double)(shape->pieces[FG_HEIGHT] * shape->pieces[FG_WIDTH]);
     double inputs = points * (double)fg_round_up(shape->depth, lanes);
     double products = points * (double)shape->padded_filters;
     bool adjacent = x->dtype == FG_F32 && x->strides[FG_AXIS_C] == 1;

@@ -191,7 +191,7 @@ static double cost(const fg_task *task, const fg_config *config)
     if (!finishes_in_registers(problem, &plan, &epilogue))
         work += fg_cpu_program_cost(target, &problem->after, (double)fg_problem_count(problem));
     double total =
-        fg_launch_cost(target, work / target->units, count_items(task)) + fg_traffic_cost(task);
+        fg_items_cost(target, work / target->units, count_items(task)) + fg_traffic_cost(task);
     if (plan.converts)
         total += target->launch_us + 8 * (double)input_count(conv) / target->bytes_rate;
     if (!problem->slots[FG_SLOT_W].constant)

@@ -27,7 +27,7 @@ FG_INLINE void scan_reals(fg_kind kind, bool exclusive, const float *restrict in
                           float *restrict out, int64_t count, double *restrict reals)
 {
     for (int64_t i = 0; i < count; i++) {
-        double earlier = reals[i];
+        double earlier = reals[i]; /* NOLINT(clang-analyzer-core.uninitialized.Assign) */
         reals[i] = kind.reduction == FG_SUM ? earlier + in[i] : earlier * in[i];
         out[i] = (float)(exclusive ? earlier : reals[i]);
     }

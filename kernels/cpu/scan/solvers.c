@@ -152,12 +152,12 @@ static double cost(const fg_task *task, const fg_config *config)
     double before =
         cycles / FG_CYCLES_PER_US + fg_cpu_program_cost(target, &problem->before, count);
     double after = fg_cpu_program_cost(target, &problem->after, count);
-    double last = fg_cpu_launch_cost(target, problem, before + after, items);
+    double last = fg_pass_cost(target, problem, before + after, items);
     if (config->values[STREAMS])
         last *= wants_streams(task, &tiling) ? 0.75 : 1.25;
     if (task->solver->variant != SPLIT)
         return last;
-    return last + target->launch_us + fg_cpu_launch_cost(target, problem, before, items) / 2;
+    return last + target->launch_us + fg_pass_cost(target, problem, before, items) / 2;
 }
 
 /* Appends a launch that runs `after` on all that it computes, and gives its parameters. */
