@@ -19,7 +19,7 @@ typedef struct history {
     int count;
 } history;
 
-static double most_cost(double least) { return 1.5 * least + 1; }
+static double most_cost(double least) { return 1.2 * least + 0.5; }
 
 static bool has_batch(const fg_problem *problem)
 {
