@@ -1,4 +1,5 @@
 /* The drivers and compilers on the simulator, and that the simulator sees the faults it should. */
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -214,9 +215,10 @@ static void assert_stopped(const char *body)
     fflush(NULL);
     if (!fork()) {
         close(STDERR_FILENO);
+        signal(SIGSEGV, SIG_DFL); /* or cmocka would carry on in the child */
         _exit(launch(self, NULL) != FG_OK || fetch(self) != FG_OK ? 2 : 0);
     }
-    assert_true(wait(&status) > 0 && status != 0);
+    assert_true(wait(&status) > 0 && WIFEXITED(status) && WEXITSTATUS(status) != 0);
     bench_close(self);
 }
 

@@ -290,7 +290,8 @@ unsigned fg_simulator_module_load(void *module_out, const void *code)
     Dl_info info;
     if (!self && dladdr(&counts, &info))
         self = dlopen(info.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
-    loaded.library = dlopen(object->path, RTLD_NOW);
+    /* AddressSanitizer's reports read the variables of every library that was ever loaded. */
+    loaded.library = dlopen(object->path, RTLD_NOW | RTLD_NODELETE);
     if (!loaded.library) {
         fprintf(stderr, "simulator: %s\n", dlerror());
         return INVALID_IMAGE;
