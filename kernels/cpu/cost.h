@@ -9,6 +9,12 @@
 
 enum { FG_CYCLES_PER_US = 3600, FG_SHARED_CACHE_BYTES = 24 << 20 }; /* nominal */
 
+/* The cycles that one vector of multiply-adds takes at the peak rate. */
+static inline double fg_vector_cycles(const fg_target *target)
+{
+    return 2.0 * target->wave * target->units * FG_CYCLES_PER_US / target->vector_rate;
+}
+
 /* Bytes in a microsecond between the cores' own caches and the one that they share. */
 static inline double fg_shared_cache_rate(const fg_target *target)
 {

@@ -165,9 +165,8 @@ static double arithmetic_cycles(const fg_target *target, const fg_conv *conv,
         (taps == 5 || taps == 7) && plan->fetch == FG_FETCH_PACKED && plan->x_type == FG_F32;
     bool slides = (taps == 3 || wide_filter) && window->stride[2] <= 2 &&
                   window->dilation[2] == 1 && width >= 4;
-    double peak = 2.0 * plan->lanes * target->units * FG_CYCLES_PER_US / target->vector_rate;
     /* Unless the filter slides, each multiply-add needs a load, and perhaps a permutation. */
-    double each = 1.2 * peak * (slides ? 1 : 1.8);
+    double each = 1.2 * fg_vector_cycles(target) * (slides ? 1 : 1.8);
     if (plan->fetch == FG_FETCH_PERMUTED)
         each += slides ? 0.25 : 0.6;
     int64_t columns = fg_min(fg_round_up(width, 7), fg_round_up(width, 4));

@@ -6,7 +6,8 @@
 
 typedef enum regime { ROWS, ALONG, SPLIT, ACROSS } regime;
 
-enum { STREAMS }; /* the configuration */
+/* The configuration. NARROW runs cpu_scan_rows with AVX2 on a processor that has AVX-512. */
+enum { STREAMS, NARROW };
 
 /* A split row's segments do not depend on the threads, and so neither do its results. */
 enum { SEGMENT = 32768, SMALLEST_BLOCK = 4096, LARGEST_BLOCK = 65536 };
@@ -93,8 +94,14 @@ static int configs(const fg_task *task, fg_config found[FG_MAX_CONFIGS])
 {
     int values = -1, positions = -1;
     find_sinks(task->problem, tile_scan(task).axis, &values, &positions);
-    found[1].values[STREAMS] = true;
-    return fg_isa_of(task->target) != FG_ISA_PORTABLE && (values >= 0 || positions >= 0) ? 2 : 1;
+    fg_isa isa = fg_isa_of(task->target);
+    bool can_stream = isa != FG_ISA_PORTABLE && (values >= 0 || positions >= 0);
+    int count = 0;
+    for (int narrow = 0; narrow <= (isa == FG_ISA_AVX512 && task->solver->variant == ROWS);
+         narrow++)
+        for (int streams = 0; streams <= can_stream; streams++)
+            found[count++] = (fg_config){{streams, narrow}};
+    return count;
 }
 
 /* Streaming pays along rows, for results that no cache would keep for their reader. */
@@ -153,6 +160,9 @@ static double cost(const fg_task *task, const fg_config *config)
         cycles / FG_CYCLES_PER_US + fg_cpu_program_cost(target, &problem->before, count);
     double after = fg_cpu_program_cost(target, &problem->after, count);
     double last = fg_pass_cost(target, problem, before + after, items);
+    /* Where a 512-bit vector takes two cycles, moving its quarters in and out is all loss. */
+    if (config->values[NARROW])
+        last *= fg_vector_cycles(target) > 0.75 ? 0.85 : 1.15;
     if (config->values[STREAMS])
         last *= wants_streams(task, &tiling) ? 0.75 : 1.25;
     if (task->solver->variant != SPLIT)
@@ -206,7 +216,7 @@ static fg_scan_parameters *append_split(const fg_task *task, fg_recipe *recipe)
 
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)
 {
-    fg_isa isa = fg_isa_of(task->target);
+    fg_isa isa = config->values[NARROW] ? FG_ISA_AVX2 : fg_isa_of(task->target);
     regime which = task->solver->variant;
     fg_scan_parameters *last = which == ROWS     ? APPEND("rows.c", fg_scan_rows)
                                : which == ALONG  ? APPEND("along.c", fg_scan_along)
