@@ -35,10 +35,12 @@ static void block_text(char *text, const char *x, const char *type, int given, i
 /* Runs one configuration, which the solver need not offer for so small a problem. */
 static void check_config(const char *where, const char *solver, fg_config config, const char *text)
 {
-    fg_plan *plan = plan_graph(NULL,
-                               FG_PLAN_OPTIONS(.device = device_for(where), .solver = solver,
-                                               .verification = FG_VERIFY_OFF),
-                               text);
+    const char *device = device_for_pinned(&(check_options){where, solver}, text);
+    if (!device)
+        return;
+    fg_plan *plan = plan_graph(
+        NULL, FG_PLAN_OPTIONS(.device = device, .solver = solver, .verification = FG_VERIFY_OFF),
+        text);
     fg_decision decision = {.config = config};
     snprintf(decision.solver, sizeof decision.solver, "%s", solver);
     fg_rig rig;

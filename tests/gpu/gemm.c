@@ -1,5 +1,5 @@
 /* The implicit_gemm kernels, each case under a configuration of its own choosing, so that what is
- * tested does not depend on the cost model. On a card every offered configuration runs too. */
+ * tested does not depend on the cost model. A card of another target runs what it is offered. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,19 +59,18 @@ static void run_pinned(fg_plan *plan, const trial *wanted)
 
 static void check(const trial *wanted, const char *text)
 {
-    const char *card = getenv("FUSEGRAPH_TEST_DEVICE");
-    const check_options options = {wanted->target, wanted->solver,       wanted->math,
-                                   wanted->wide,   .every_config = true, .threads = 8};
-    if (card && !check_graph(&options, "%s", text))
+    const check_options options = {wanted->target, wanted->solver, wanted->math, wanted->wide,
+                                   .threads = 8};
+    const char *device = device_for_pinned(&options, text);
+    if (!device)
         return;
     fg_context *context;
     assert_ok(fg_context_create(FG_CONTEXT_OPTIONS(.threads = 1), &context));
     fg_graph *graph = parse_graph(context, "%s", text);
     fg_plan *plan;
     assert_ok(fg_plan_start(graph,
-                            FG_PLAN_OPTIONS(.device = card ? card : device_for(wanted->target),
-                                            .math = wanted->math, .solver = wanted->solver,
-                                            .wide_offsets = wanted->wide),
+                            FG_PLAN_OPTIONS(.device = device, .math = wanted->math,
+                                            .solver = wanted->solver, .wide_offsets = wanted->wide),
                             &plan));
     run_pinned(plan, wanted);
     fg_plan_destroy(&plan);

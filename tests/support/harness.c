@@ -96,3 +96,23 @@ bool check_graph(const check_options *options, const char *format, ...)
     fg_context_destroy(&context);
     return status == FG_OK;
 }
+
+const char *device_for_pinned(const check_options *options, const char *text)
+{
+    if (!card(options))
+        return device_for(options->where);
+    fg_context *context;
+    fg_device *device;
+    assert_ok(fg_context_create(FG_CONTEXT_OPTIONS(.threads = 1), &context));
+    assert_ok(fg_device_get(context, card(options), &device));
+    const char *target = fg_device_describe(device)->target;
+    bool same = strcspn(target, ":") == strlen(options->where) &&
+                !strncmp(target, options->where, strlen(options->where));
+    fg_context_destroy(&context);
+    if (same)
+        return card(options);
+    check_options offered = *options;
+    offered.every_config = true;
+    check_graph(&offered, "%s", text);
+    return NULL;
+}

@@ -30,3 +30,8 @@ typedef struct check_options {
  * With FUSEGRAPH_TEST_DEVICE set (to "cuda" or "hip"), GPU targets run on that device instead, and
  * a solver that does not apply there is passed over. Gives whether the graph ran. */
 bool check_graph(const check_options *options, const char *format, ...) FG_PRINTF(2);
+
+/* For a configuration that suits one target alone, and that the solver need not offer: the device
+ * that is that target. If FUSEGRAPH_TEST_DEVICE is any other card, it checks the configurations
+ * that are offered there instead, and gives NULL. */
+const char *device_for_pinned(const check_options *options, const char *text);
