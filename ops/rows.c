@@ -54,6 +54,19 @@ bool fg_rows_next(fg_rows *rows)
     return true;
 }
 
+/* In four parts, since one sum would wait for each addition. */
+static double sum_squares(const double *values, int count)
+{
+    double parts[4] = {0};
+    int i = 0;
+    for (; i + 4 <= count; i += 4)
+        for (int part = 0; part < 4; part++)
+            parts[part] += values[i + part] * values[i + part];
+    for (; i < count; i++)
+        parts[0] += values[i] * values[i];
+    return parts[0] + parts[1] + parts[2] + parts[3];
+}
+
 fg_summary fg_tensor_summarize(const fg_tensor *tensor)
 {
     fg_summary summary = {0};
@@ -63,6 +76,12 @@ fg_summary fg_tensor_summarize(const fg_tensor *tensor)
     for (fg_rows_start(&rows, tensor, tensor->strides); fg_rows_next(&rows);) {
         fg_row_read(tensor->dtype, tensor->data, rows.offsets[0], rows.strides[0], rows.count,
                     values);
+        double row = sum_squares(values, rows.count);
+        if (summary.positive && summary.negative && isfinite(row)) {
+            squares += row;
+            finite += rows.count;
+            continue;
+        }
         for (int i = 0; i < rows.count; i++) {
             summary.positive |= values[i] > 0;
             summary.negative |= values[i] < 0;
