@@ -57,6 +57,16 @@ FG_INLINE void multiply_line(fg_word word, int rows, int vectors, const char *co
     fg_floats line[MOST_VECTORS];
     FG_EACH (vector, vectors)
         line[vector] = fg_load(b + vector * FG_LANES);
+#if FG_LANES == 16
+    /* A broadcast that serves one product is quicker as that product's operand. */
+    if (word == FG_WORD_F32 && vectors == 1) {
+        FG_EACH (row, rows)
+            __asm__ volatile("vfmadd231ps %2%{1to16%}, %1, %0"
+                             : "+v"(tile[row][0])
+                             : "v"(line[0]), "m"(*(const float *)(a[row] + offset)));
+        return;
+    }
+#endif
     FG_EACH (row, rows) {
         fg_floats value = broadcast(word, a[row] + offset);
         FG_EACH (vector, vectors)

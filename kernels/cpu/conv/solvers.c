@@ -20,7 +20,7 @@ double fg_multiply_cost(const fg_target *target, fg_word word, double words, int
                                    [FG_WORD_I8_QUAD] = 1.05};
     fg_isa isa = fg_isa_of(target);
     /* A panel of one vector is bound by loading A. */
-    double products = words * fmax((double)columns, 1.4 * fg_isa_lanes(isa));
+    double products = words * fmax((double)columns, 1.3 * fg_isa_lanes(isa));
     double calls =
         words / (double)depth / rows * (double)fg_divide_up(columns, fg_panel_width(isa));
     return 2 * products * (times[word] + closing_words / (double)depth) / target->vector_rate +
