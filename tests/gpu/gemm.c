@@ -14,6 +14,8 @@ typedef struct trial {
     fg_gemm_input input;
     int splits, cluster;
     bool shares_taps, wide;
+    bool small_cache;   /* so that the tensors count as large */
+    bool keeps_weights; /* as it must, on the two simulated units */
     fg_math math;
     const char *source; /* what the main kernel's prelude must hold */
 } trial;
@@ -50,6 +52,9 @@ static void run_pinned(fg_plan *plan, const trial *wanted)
     assert_string_equal(schedule.steps->solution.solver->name, wanted->solver);
     if (wanted->source)
         assert_contains(fg_step_main_launch(schedule.steps)->prelude.data, wanted->source);
+    if (wanted->keeps_weights && plan->target.units == 2)
+        assert_true(((const fg_gemm_hopper *)fg_step_main_launch(schedule.steps)->parameters)
+                        ->keeps_weights);
     assert_ok(fg_code_add(&plan->code, &schedule));
     assert_ok(fg_code_compile(&plan->code));
     if (fg_rig_verify(&rig, &schedule, false) != FG_OK)
@@ -72,6 +77,8 @@ static void check(const trial *wanted, const char *text)
                             FG_PLAN_OPTIONS(.device = device, .math = wanted->math,
                                             .solver = wanted->solver, .wide_offsets = wanted->wide),
                             &plan));
+    if (wanted->small_cache)
+        plan->target.l2_bytes = 1024;
     run_pinned(plan, wanted);
     fg_plan_destroy(&plan);
     fg_graph_destroy(&graph);
@@ -148,7 +155,7 @@ static void hopper_results_leave_by_boxes(void **state)
           "- {op: conv, in: [x, w, b], out: c, groups: 2}\n"
           "- {op: add, in: [c, z], out: y}\n"
           "outputs: {y: {layout: nhwc}}\n");
-    check(ON("sm_90", HOPPER, {128, 128, 1, 2, 1}, .splits = 3, .cluster = 3, .source = "BOXES 2"),
+    check(ON("sm_90", HOPPER, {192, 128, 1, 3, 1}, .splits = 3, .cluster = 3, .source = "BOXES 2"),
           "inputs: {x: {shape: [2, 32, 3, 5, 6], dtype: u8, layout: channels_last}}\n"
           "constants: {w: {shape: [100, 32, 2, 2, 3], dtype: i8}}\n"
           "nodes: [{op: conv, in: [x, w], out: y, pad: 1, stride: [2, 1, 1]}]\n"
@@ -173,7 +180,8 @@ static void hopper_shares_taps(void **state)
 {
     (void)state;
     check(
-        ON("sm_90", HOPPER, {128, 64, 2, 1, 1}, .shares_taps = true, .source = "TAPS 4"),
+        ON("sm_90", HOPPER, {128, 64, 2, 1, 1}, .shares_taps = true, .keeps_weights = true,
+           .source = "TAPS 4"),
         "inputs: {dy: {shape: [3, 112, 9, 11], dtype: bf16, layout: nhwc}}\n"
         "constants: {w: {shape: [112, 40, 2, 4], dtype: bf16}}\n"
         "nodes: [{op: conv_backward_data, in: [dy, w], out: y, pad: [0, 2, 1, 1], size: [9, 11]}]\n"
@@ -189,6 +197,36 @@ static void hopper_reads_gradients_in_place(void **state)
           "         x: {shape: [4, 40, 9, 11], dtype: f16, layout: nhwc}}\n"
           "nodes: [{op: conv_backward_weights, in: [dy, x], out: y, kernel: 3, pad: 1,\n"
           "         stride: [2, 1], dilation: [1, 2]}]\n"
+          "outputs: [y]\n");
+}
+
+static const char narrowing[] = "inputs: {x: {shape: [5, 168, 9, 9], layout: nhwc}}\n"
+                                "constants: {w: {shape: [44, 168, 1, 1]}}\n"
+                                "nodes: [{op: conv, in: [x, w], out: y}]\n"
+                                "outputs: {y: {layout: nhwc}}\n";
+
+/* These tiles run from the last to the first. */
+static void narrowing_layers_in_other_math_modes(void **state)
+{
+    (void)state;
+    check(ON("sm_90", HOPPER, {64, 32, 1, 1, 3}, .small_cache = true, .math = FG_MATH_FAST,
+             .source = "TF32_PARTS 1"),
+          narrowing);
+    check(ON("sm_80", TILED, {64, 32}, .small_cache = true, .math = FG_MATH_EXACT), narrowing);
+}
+
+/* The rest of each stage's rows hold whatever was there. */
+static void hopper_copies_one_row_for_one_vector(void **state)
+{
+    (void)state;
+    check(ON("sm_90", HOPPER, {64, 64, 1, 1, 2}, .splits = 8, .cluster = 8),
+          "inputs: {x: {shape: [1, 1200], dtype: i8}}\n"
+          "constants: {w: {shape: [80, 1200], dtype: i8}, step: {shape: [1], values: [0.001]}}\n"
+          "nodes:\n"
+          "- {op: linear, in: [x, w], out: c}\n"
+          "- {op: cast, in: c, out: d, to: f32}\n"
+          "- {op: mul, in: [d, step], out: e}\n"
+          "- {op: cast, in: e, out: y, to: i8}\n"
           "outputs: [y]\n");
 }
 
@@ -235,10 +273,12 @@ int main(int count, char **arguments)
         cmocka_unit_test(hopper_joins_clusters_in_memory),
         cmocka_unit_test(hopper_shares_taps),
         cmocka_unit_test(hopper_reads_gradients_in_place),
+        cmocka_unit_test(narrowing_layers_in_other_math_modes),
+        cmocka_unit_test(hopper_copies_one_row_for_one_vector),
         cmocka_unit_test(stems),
         cmocka_unit_test(pooled_stems),
     };
-    setenv("FUSEGRAPH_SIMULATED_UNITS", "3", 1);
+    setenv("FUSEGRAPH_SIMULATED_UNITS", "2", 1);
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);
     return cmocka_run_group_tests(tests, NULL, NULL);

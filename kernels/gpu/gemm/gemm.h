@@ -116,9 +116,8 @@ void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe 
 void fg_gemm_describe_axes(const fg_gemm *gemm, fg_gemm_axis axes[FG_SPATIAL]);
 /* Lays `count` work-groups over x and y, within every vendor's limits; some may be spare. */
 void fg_gemm_set_grid(fg_launch *launch, int64_t count);
+int64_t fg_gemm_near_groups(const fg_gemm *gemm); /* see fg_gemm_work */
 bool fg_gemm_fits_cache(const fg_gemm *gemm, double bytes);
-/* Work-groups of the tiled kernels that fit on a unit at once. */
-int fg_gemm_resident(const fg_gemm *gemm, int64_t shared_bytes);
 /* The time of two things that run side by side, but not perfectly. */
 double fg_gemm_overlap(double a, double b);
 /* A main launch's microseconds, given those for which it would keep a unit busy: adds launching,

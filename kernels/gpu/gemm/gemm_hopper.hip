@@ -221,9 +221,9 @@ FG_DEVICE void consume(const fg_gemm_hopper &p, Ring ring, int wave)
             continue;
         }
         const bool first = index < Index(TEAMS * gridDim.x);
-        int share = item.split, round = member;
+        int share = item.split, inbox = member;
         const int rank = divide(share, p.cluster);
-        const bool finishes = rank == divide(round, p.cluster);
+        const bool finishes = rank == divide(inbox, p.cluster);
 #if BOXES
         if (first)
             wait_for_earlier_launch();

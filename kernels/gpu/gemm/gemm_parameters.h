@@ -12,8 +12,8 @@ typedef struct fg_gemm_run {
     fg_divisor row_tiles;
 } fg_gemm_run;
 
-/* An item of work is one split of one tile's depth. Splits vary fastest, then column tiles, row
- * tiles and groups. */
+/* An item of work is one split of one tile's depth. Splits vary fastest, then column tiles, near
+ * groups, row tiles and other groups. */
 typedef struct fg_gemm_work {
     long long items, rows, filters;
     long long group_rows, group_filters; /* how far a group moves in the epilogue's space */
@@ -21,6 +21,7 @@ typedef struct fg_gemm_work {
     int longer_splits;                   /* the first few have one step more */
     int shares;                          /* the sums of a tile that meet in memory */
     fg_divisor splits, column_tiles;
+    fg_divisor near_groups; /* 1 or, where groups share lines of memory, their count */
     fg_gemm_run runs[4];
     fg_divisor result_sizes[3]; /* of the epilogue's spatial axes */
     void *partial_sums;         /* for each share of each tile */

@@ -30,6 +30,7 @@ FG_DEVICE Item item_at(const fg_gemm_work &work, Index index)
         index = Index(work.items) - 1 - index;
     item.tile = index;
     item.column = divide(index, work.column_tiles) * TILE_COLUMNS;
+    const Index near_group = divide(index, work.near_groups);
     fg_gemm_run run = work.runs[0];
 #pragma unroll
     for (int i = 1; i < GROUP_RUNS; i++)
@@ -37,7 +38,7 @@ FG_DEVICE Item item_at(const fg_gemm_work &work, Index index)
             run = work.runs[i];
     index -= Index(run.first_row_tile);
     item.row = divide(index, run.row_tiles) * TILE_ROWS;
-    item.group = Index(run.first_group) + index;
+    item.group = Index(run.first_group) + index + near_group;
     item.first_block =
         item.split * Index(work.split_blocks) + least(item.split, work.longer_splits);
     item.blocks = Index(work.split_blocks) + (item.split < work.longer_splits);

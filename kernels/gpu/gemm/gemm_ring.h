@@ -6,7 +6,7 @@
 
 constexpr int CONSUMERS = TEAMS * TEAM_SIZE, TEAM_WAVES = 4 * TEAM_SIZE;
 // Registers move between whole warpgroups, so a producer that gives them up must be one.
-constexpr bool POOLS_REGISTERS = CONSUMERS > 1;
+constexpr bool POOLS_REGISTERS = CONSUMERS == 2;
 constexpr int THREADS = CONSUMERS * 128 + (POOLS_REGISTERS ? 128 : 64);
 constexpr int BLOCK = BLOCK_BYTES / sizeof(Element), STEPS = BLOCK_BYTES / 32;
 constexpr int PLANES = TF32_PARTS == 2 ? 2 : 1, PLANE_BYTES = TILE_COLUMNS * BLOCK_BYTES;
@@ -22,7 +22,7 @@ typedef Wide<Element> Sums[LANE_ROWS][LANE_COLUMNS];
 struct alignas(16) Barriers {
     u64 filled[FG_GEMM_MOST_STAGES], emptied[FG_GEMM_MOST_STAGES];
     u64 turns[2];
-    u64 residuals[8], inboxes[8]; // for each consumer wave
+    u64 residuals[4 * CONSUMERS], inboxes[4 * CONSUMERS]; // for each consumer wave
 };
 static_assert(sizeof(Barriers) <= FG_GEMM_BARRIER_BYTES, "the host leaves room for them");
 

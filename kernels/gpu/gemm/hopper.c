@@ -21,7 +21,10 @@ static const fg_gemm_tile tiles[] = {
     {128, 64, 1, 1, 2},
     {64, 64, 1, 1, 2},
     {128, 32, 1, 1, 2},
-    {64, 32, 1, 1, 3}};
+    {64, 32, 1, 1, 3},
+    /* Three share each tile, which may deal the rows out more evenly. */
+    {192, 128, 1, 3, 1},
+    {192, 64, 1, 3, 1}};
 
 enum { RESERVED_BYTES = 1024, ALIGNMENT_BYTES = 1024 };
 
@@ -103,8 +106,9 @@ static int most_stages(const fg_gemm *gemm)
 static bool keeps_weights(const fg_gemm *gemm)
 {
     int64_t groups = count_groups(gemm), stages = most_stages(gemm) / gemm->blocks * gemm->blocks;
-    return gemm->items > groups && groups % gemm->column_tiles == 0 && gemm->conv.groups == 1 &&
-           gemm->splits == 1 && !is_transposed(gemm) && stages >= fg_min(most_stages(gemm), 3);
+    return gemm->items > groups && groups % (gemm->column_tiles * gemm->conv.groups) == 0 &&
+           fg_gemm_near_groups(gemm) == gemm->conv.groups && gemm->splits == 1 &&
+           !is_transposed(gemm) && stages >= fg_min(most_stages(gemm), 3);
 }
 
 static int count_stages(const fg_gemm *gemm)
@@ -145,7 +149,7 @@ static bool fits(const fg_gemm *gemm, fg_reason *why)
     if (gemm->depth > INT32_MAX / 2 || fg_gemm_weight_plane(gemm) / gemm->depth > INT32_MAX / 2)
         return fg_refuse(why, "needs under 2^30 filters, and as few weights in each");
     /* Split products need a second set of sums, unless they may drift. */
-    int most_columns = count_consumers(gemm) > 1 ? 128 : 64;
+    int most_columns = count_consumers(gemm) == 2 ? 128 : 64;
     if (gemm->tf32_parts == 2 &&
         ((tile->rows > 64 * tile->team_size && !gemm->may_drift) || tile->columns > most_columns))
         return fg_refuse(why, "needs a smaller tile for split products");
@@ -158,8 +162,8 @@ static bool fits(const fg_gemm *gemm, fg_reason *why)
     return fg_hopper_input_fits(gemm, why);
 }
 
-/* The numbers in these costs are fitted to an H100's times for some 270 convolutions under every
- * configuration. The cheapest is then 2% slower than the fastest, on average. */
+/* The numbers in these costs are fitted to an H100's times for some 360 convolutions under every
+ * configuration. The cheapest is then under 3% slower than the fastest, on average. */
 
 /* For one block, at the nominal rate. */
 static double products_cost(const fg_gemm *gemm)
@@ -198,9 +202,8 @@ static double loops_cost(const fg_gemm *gemm, double each, int room)
 static double epilogue_cost(const fg_gemm *gemm)
 {
     double area = gemm->tile.rows * gemm->tile.columns;
-    return 0.13 + area / (fg_gemm_per_result_slots(gemm->task->problem) ? 15.3e3
-                          : gemm->box_bytes                             ? 18.3e3
-                                                                        : 21e3);
+    double results_rate = gemm->box_bytes ? 18.3e3 : gemm->taps > 1 ? 16e3 : 21e3;
+    return 0.13 + area / results_rate * (fg_gemm_per_result_slots(gemm->task->problem) ? 1.2 : 1);
 }
 
 /* The cache is faster with what several work-groups read at about the same time. */
@@ -218,7 +221,10 @@ static double cost(const fg_gemm *gemm)
     int share = shared_bytes(gemm, count_stages(gemm)) + RESERVED_BYTES;
     int room = (int)fg_min(gemm->resident, (target->shared_bytes + RESERVED_BYTES) / share);
     /* A cluster lies within one group of multiprocessors, which leaves some over. */
-    double usable = gemm->cluster <= 2 ? 1 : gemm->cluster == 6 ? 0.82 : 0.91;
+    double usable = gemm->cluster <= 2   ? 1
+                    : gemm->cluster % 3  ? 0.91
+                    : gemm->cluster == 3 ? 0.87
+                                         : 0.82;
     double load = (double)gemm->items / (usable * target->units), each = ceil(load);
     double loops = loops_cost(gemm, each, room), epilogue = epilogue_cost(gemm);
     double earlier = (each - 1) * epilogue;
@@ -280,7 +286,7 @@ static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
     fg_gemm_bind_work(gemm, buffers, recipe, launch, &p->work);
     fg_hopper_bind_maps(gemm, x, weights, buffers, recipe, launch);
     int consumers = count_consumers(gemm);
-    launch->block[0] = (uint32_t)(consumers * 128 + (consumers > 1 ? 128 : 64));
+    launch->block[0] = (uint32_t)(consumers * 128 + (consumers == 2 ? 128 : 64));
     launch->grid[0] = (uint32_t)count_groups(gemm);
     launch->cluster = gemm->cluster > 1 ? (uint32_t)gemm->cluster : 0;
     launch->shared_bytes = (uint32_t)shared_bytes(gemm, p->stages);

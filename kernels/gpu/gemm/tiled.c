@@ -47,7 +47,9 @@ static void shape(fg_gemm *gemm)
     bool large = area >= 128 * 64 && (target->shared_bytes < 160 << 10 ||
                                       !copies_asynchronously(gemm) || gemm->dtype == FG_F32);
     gemm->block_bytes = large ? 64 : 128;
-    gemm->resident = fg_gemm_resident(gemm, count_stages(gemm) * stage_bytes(gemm));
+    int by_memory = target->shared_bytes / (count_stages(gemm) * stage_bytes(gemm));
+    int by_registers = target->unit_registers / (area + 80 * count_threads(gemm));
+    gemm->resident = (int)fg_max(1, fg_min(by_memory, by_registers));
 }
 
 static bool fits(const fg_gemm *gemm, fg_reason *why)
@@ -96,13 +98,14 @@ static double cost(const fg_gemm *gemm)
         2 * area * gemm->block_bytes / gemm->element_bytes / ((splits ? 0.43 : 0.8) * rate);
     double pieces = (double)gemm->tile.rows * gemm->block_bytes /
                     (adjacent_channels(gemm) * gemm->element_bytes);
-    double loads = stage_bytes(gemm) / 80e3 + pieces / 23e3;
+    double loads = stage_bytes(gemm) / 80e3 + pieces / (adjacent_channels(gemm) > 1 ? 23e3 : 9e3);
     double block = fmax(products, loads) + 0.34 * fmin(products, loads);
     double each = (double)fg_divide_up(gemm->items, target->units),
            blocks = (double)gemm->split_blocks;
-    double latency = copies_asynchronously(gemm) ? 0.08 : adjacent_channels(gemm) > 1 ? 0.33 : 0.55;
+    double latency = copies_asynchronously(gemm) ? 0.08 : 0.33;
     double alone = 0.56 + blocks * (block + latency);
-    double busy = fmax(each * (blocks * block + area / 9.5e3), ceil(each / gemm->resident) * alone);
+    double busy = fg_gemm_overlap(each * (blocks * block + area / 9.5e3),
+                                  ceil(each / gemm->resident) * alone);
     return fg_gemm_launch_cost(gemm, busy - 0.5, fg_problem_bytes(gemm->task->problem));
 }
 

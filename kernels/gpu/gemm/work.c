@@ -62,6 +62,14 @@ bool fg_gemm_fits_cache(const fg_gemm *gemm, double bytes)
     return bytes < 0.65 * (double)gemm->task->target->l2_bytes;
 }
 
+int64_t fg_gemm_near_groups(const fg_gemm *gemm)
+{
+    return gemm->x.strides[FG_AXIS_C] == 1 && gemm->conv.x_group_stride == gemm->conv.channels &&
+                   !gemm->stacked
+               ? gemm->conv.groups
+               : 1;
+}
+
 /* A pointwise layer that narrows a large tensor starts at the end, which the step that wrote the
  * tensor has left in the cache. */
 static bool goes_backwards(const fg_gemm *gemm)
@@ -88,6 +96,7 @@ void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe 
                            .splits = fg_gpu_divisor(gemm->splits),
                            .column_tiles = fg_gpu_divisor(gemm->column_tiles),
                            .constant_weights = problem.slots[FG_SLOT_W].constant};
+    work->near_groups = fg_gpu_divisor(fg_gemm_near_groups(gemm));
     work->backwards = goes_backwards(gemm);
     memcpy(work->runs, gemm->runs, sizeof work->runs);
     for (int axis = 0; axis < FG_SPATIAL; axis++)
@@ -113,24 +122,16 @@ void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe 
     launch->main = launch->overlaps = true;
 }
 
-int fg_gemm_resident(const fg_gemm *gemm, int64_t shared_bytes)
-{
-    const fg_target *target = gemm->task->target;
-    int registers = gemm->tile.rows * gemm->tile.columns + 80 * gemm->waves * target->wave;
-    return (int)fg_max(
-        1, fg_min(target->shared_bytes / shared_bytes, target->unit_registers / registers));
-}
-
 static double join_cost(const fg_gemm *gemm)
 {
     if (gemm->splits == gemm->cluster)
         return 0;
     /* One unit reads all of a tile's parts, unless a cluster has dealt its waves out. */
-    const double handshake = 1.9, unit_bytes_rate = 200e3;
+    const double handshake = 1.55, each_share = 0.13, unit_bytes_rate = 200e3;
     double bytes = (double)partial_bytes(gemm),
            readers = (double)gemm->tiles * (double)fg_min(gemm->cluster, gemm->waves);
-    return handshake + bytes / readers / unit_bytes_rate +
-           0.6 * bytes / gemm->task->target->bytes_rate;
+    return handshake + each_share * (double)(gemm->splits / gemm->cluster) +
+           bytes / readers / unit_bytes_rate + 0.6 * bytes / gemm->task->target->bytes_rate;
 }
 
 double fg_gemm_overlap(double a, double b) { return sqrt(sqrt(a * a * a * a + b * b * b * b)); }
