@@ -230,6 +230,19 @@ static void hopper_copies_one_row_for_one_vector(void **state)
           "outputs: [y]\n");
 }
 
+/* Of each filter's 5 x 7 taps, mirrored, only the middle 1 x 3 ever meet the image. */
+static void taps_in_the_padding_are_left_out(void **state)
+{
+    (void)state;
+    check(ON("sm_90", HOPPER, {64, 32, 1, 1, 3}, FG_GEMM_STAGED, .shares_taps = true,
+             .source = "TAPS 3"),
+          "inputs: {dy: {shape: [9, 20, 3, 2], dtype: f16}}\n"
+          "constants: {w: {shape: [20, 24, 5, 7], dtype: f16}}\n"
+          "nodes: [{op: conv_backward_data, in: [dy, w], out: y, pad: [6, 3], dilation: [3, 1],\n"
+          "         size: [3, 2]}]\n"
+          "outputs: [y]\n");
+}
+
 static void stems(void **state)
 {
     (void)state;
@@ -275,6 +288,7 @@ int main(int count, char **arguments)
         cmocka_unit_test(hopper_reads_gradients_in_place),
         cmocka_unit_test(narrowing_layers_in_other_math_modes),
         cmocka_unit_test(hopper_copies_one_row_for_one_vector),
+        cmocka_unit_test(taps_in_the_padding_are_left_out),
         cmocka_unit_test(stems),
         cmocka_unit_test(pooled_stems),
     };

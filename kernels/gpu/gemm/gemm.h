@@ -48,6 +48,7 @@ typedef struct fg_gemm {
     fg_conv conv;
     fg_operand x;
     int spatial;
+    int64_t first_weight;                 /* the offset of its first tap */
     int64_t pixel_channels, staged_width; /* of x in scratch */
 
     /* Set by the kernel's `shape`. */

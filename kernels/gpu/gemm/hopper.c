@@ -181,7 +181,7 @@ static double block_cost(const fg_gemm *gemm)
     bool splits = gemm->tf32_parts == 2;
     double columns = gemm->tile.columns * (splits ? 3 : 1), bytes = gemm->taps * gemm->block_bytes;
     double local = gemm->tile.rows * (1 + columns / SLAB) * bytes + stage_bytes(gemm);
-    return fmax(products_cost(gemm) * (splits ? 1 + 5.0 / gemm->tile.columns : 1.03),
+    return fmax(products_cost(gemm) * (splits ? 1 + 11.0 / gemm->tile.columns : 1.03),
                 local / local_bytes_rate);
 }
 
@@ -192,7 +192,7 @@ static double loops_cost(const fg_gemm *gemm, double each, int room)
     double block = block_cost(gemm), latency = block;
     /* A warpgroup that sums blocks apart waits for each. */
     if (gemm->tf32_parts == 2 && gemm->tile.rows == SLAB * gemm->tile.team_size)
-        latency = fmax(latency, 1.5 * block / gemm->tile.team_size + 0.22);
+        latency = fmax(latency, 1.4 * block / gemm->tile.team_size + 0.2);
     int stages = count_stages(gemm);
     if (stages < blocks * rounds)
         latency = fmax(latency, (0.35 + 1.36 * block) / (stages - 1));
@@ -245,6 +245,16 @@ static double cost(const fg_gemm *gemm)
                                fg_problem_bytes(gemm->task->problem));
 }
 
+/* Where not everything fits the cache, the result is what the next step will want there. Making
+ * room for a much larger result only slows its writes. */
+static bool streams(const fg_gemm *gemm)
+{
+    const fg_problem *problem = gemm->task->problem;
+    double result = (double)fg_problem_count(problem) * result_bytes(problem);
+    return !fg_gemm_fits_cache(gemm, fg_problem_bytes(problem)) &&
+           fg_gemm_fits_cache(gemm, 0.6 * result);
+}
+
 static void describe_lines(const fg_gemm *gemm, fg_gemm_hopper *p)
 {
     const fg_conv *posed = &gemm->task->problem->conv;
@@ -274,8 +284,7 @@ static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
     fg_gemm_hopper *p = launch->parameters;
     p->weight_rows = (int)gemm->column_tiles * gemm->tile.columns;
     p->x_bytes = copied_rows(gemm) * gemm->block_bytes;
-    /* Where not everything fits the cache, the result is what the next step will want there. */
-    p->streams = !fg_gemm_fits_cache(gemm, fg_problem_bytes(gemm->task->problem));
+    p->streams = streams(gemm);
     p->keeps_weights = keeps_weights(gemm);
     p->stages = count_stages(gemm);
     p->inbox_offset = p->stages * stage_bytes(gemm) + fixed_bytes(gemm);

@@ -11,7 +11,7 @@ enum { THREADS = 256 };
 
 typedef struct arrangement {
     int slot;
-    int64_t group_stride;
+    int64_t first, group_stride;  /* in the source */
     int64_t from[RANK], to[RANK]; /* sizes; the result is packed */
     int64_t left;
     int filter_run, tf32_parts;
@@ -62,7 +62,9 @@ static fg_buffer append(const fg_gemm *gemm, const arrangement *plan, const fg_b
     fg_gpu_define(launch, "TF32_PARTS", plan->tf32_parts);
     fg_gemm_arrange *p = launch->parameters;
     describe(plan, source, run, run * gemm->element_bytes, p);
-    fg_launch_point(recipe, launch, &p->from, buffers ? buffers[plan->slot] : fg_slot(plan->slot));
+    fg_buffer from = buffers ? buffers[plan->slot] : fg_slot(plan->slot);
+    from.offset += plan->first * (int64_t)fg_dtype_size(source->dtype);
+    fg_launch_point(recipe, launch, &p->from, from);
     fg_launch_point(recipe, launch, &p->to, result);
     launch->block[0] = THREADS;
     fg_gemm_set_grid(launch, fg_divide_up(p->count, THREADS));
@@ -99,12 +101,13 @@ fg_buffer fg_gemm_append_weights(const fg_gemm *gemm, const fg_buffer *buffers, 
         return buffers ? buffers[FG_SLOT_W] : fg_slot(FG_SLOT_W);
     const fg_problem *problem = gemm->task->problem;
     const fg_conv *conv = &problem->conv;
-    const int64_t *kernel = conv->window.kernel;
+    const int64_t *kernel = (gemm->input == FG_GEMM_FOLDED ? conv : &gemm->conv)->window.kernel;
     int64_t channels = gemm->input == FG_GEMM_FOLDED ? gemm->pixel_channels : gemm->tap_depth;
     int64_t width = gemm->conv.window.kernel[2] * gemm->tap_depth / channels;
     int64_t rows = gemm->column_tiles * gemm->tile.columns;
     const arrangement plan = {
         .slot = FG_SLOT_W,
+        .first = gemm->first_weight,
         .group_stride = conv->w_group_stride,
         .from = {conv->groups, conv->filters, kernel[0], kernel[1], kernel[2], conv->channels},
         .to = {conv->groups, rows, kernel[0], kernel[1], width, channels},

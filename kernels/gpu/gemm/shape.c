@@ -114,6 +114,25 @@ static void fold(fg_gemm *gemm)
     window->pad[WIDTH] = 0;
 }
 
+/* Leaves out the taps at either end that meet nothing but padding. */
+static void trim(fg_gemm *gemm)
+{
+    fg_window *window = &gemm->conv.window;
+    const int64_t *strides = gemm->task->problem->slots[FG_SLOT_W].strides;
+    for (int axis = 0; axis < FG_SPATIAL; axis++) {
+        int64_t dilation = window->dilation[axis], pad = window->pad[axis];
+        int64_t before = fg_max(0, pad - (window->output[axis] - 1) * window->stride[axis]);
+        int64_t first = fg_divide_up(before, dilation);
+        int64_t end = fg_divide_up(fg_max(0, window->input[axis] + pad), dilation);
+        end = fg_min(end, window->kernel[axis]);
+        if (first >= end)
+            continue;
+        window->kernel[axis] = end - first;
+        window->pad[axis] -= first * dilation;
+        gemm->first_weight += first * strides[FG_AXIS_D + axis];
+    }
+}
+
 /* Exchanges the parts of images and channels, and of results and taps. */
 static void transpose(fg_gemm *gemm)
 {
@@ -245,6 +264,8 @@ void fg_gemm_pose(const fg_task *task, const fg_config *config, fg_gemm *gemm)
                       .x = problem->slots[FG_SLOT_X],
                       .filter_run = choose_filter_run(problem)};
     gemm->element_bytes = (int)fg_dtype_size(gemm->dtype);
+    if (gemm->input == FG_GEMM_IN_PLACE || gemm->input == FG_GEMM_STAGED)
+        trim(gemm);
     if (gemm->input == FG_GEMM_FOLDED) {
         fold(gemm);
     } else if (gemm->input == FG_GEMM_STAGED) {
