@@ -1,6 +1,7 @@
 /* Depthwise convolutions joined with the dense ones beside them, against the reference. */
 #include <stdio.h>
 
+#include "base/random.h"
 #include "engine/rig.h"
 #include "tests/support/fixture.h"
 
@@ -155,12 +156,76 @@ static void pointwise_convolutions_around_a_sum(void **state)
     check_config("sm_80", pointwise, (fg_config){{64, 32, 1, 3, 12}}, text);
 }
 
+static void warpgroups_keep_the_wide_tensor_in_registers(void **state)
+{
+    (void)state;
+    const char *format = "inputs: {x: {shape: [2, 96, 9, 11], dtype: f16, layout: nhwc},\n"
+                         "         r: {shape: [2, %s], dtype: f16, layout: nhwc}}\n"
+                         "constants: {e: {shape: [256, 96, 1, 1], dtype: f16}, s: {shape: [256]},\n"
+                         "            d: {shape: [256, 32, 1, 1], dtype: f16}, b: {shape: [96]},\n"
+                         "            p: {shape: [96, 256, 1, 1], dtype: f16}}\n"
+                         "nodes:\n"
+                         "- {op: conv, in: [x, e, s], out: x1}\n"
+                         "- {op: %s, out: x2}\n"
+                         "- {op: add, in: [x1, x2], out: x3}\n"
+                         "- {op: relu, in: x3, out: y}\n"
+                         "- {op: conv, in: [y, p, b], out: z}\n"
+                         "outputs: [y%s]\n";
+    char text[GRAPH_TEXT_BYTES];
+    snprintf(text, sizeof text, format, "256, 9, 11", "identity, in: r", ", z");
+    /* One work-group takes both tiles, through a ring that turns. */
+    check_config("sm_90", "gpu_pointwise_hopper", (fg_config){{2, 1, 3, 1}}, text);
+    snprintf(text, sizeof text, format, "32, 17, 22", "conv, in: [r, d, s], stride: 2", "");
+    check_config("sm_90", "gpu_pointwise_hopper", (fg_config){{1, 2, 2, 3}}, text);
+}
+
+static int pick(uint64_t *seed, int least, int most)
+{
+    return least + (int)fg_random_below(seed, most - least + 1);
+}
+
+/* Any filter, stride and padding, with the links on either side or alone. */
+static void random_blocks(void **state)
+{
+    (void)state;
+    enum { DRAWS = 4 };
+    static const char *const targets[] = {"sm_90", "gfx942", "sm_80", "gfx1100", "gfx1201"};
+    static const char *const solvers[] = {"gpu_depthwise_tiled", either, either, both};
+    for (int draw = 0; draw < DRAWS; draw++) {
+        uint64_t seed = (uint64_t)draw;
+        bool expands = draw & 1, projects = draw & 2;
+        int wide = 8 * pick(&seed, 1, 12), given = 4 * pick(&seed, 1, 10), sizes[14];
+        static const int ranges[][2] = {{1, 3}, {7, 21}, {7, 33}, {1, 45}, {1, 7}, {1, 5}, {1, 2},
+                                        {1, 2}, {1, 2},  {0, 4},  {0, 3},  {0, 2}, {0, 3}, {0, 1}};
+        for (int i = 0; i < FG_COUNT(sizes); i++)
+            sizes[i] = pick(&seed, ranges[i][0], ranges[i][1]);
+        check_graph(ON(targets[draw % FG_COUNT(targets)], solvers[draw % 4]),
+                    "dims: {c: %d, m: %d, n: %d, h: %d, w: %d, k: %d, r: %d, s: %d}\n"
+                    "inputs: {x: {shape: [n, c, h, w], dtype: f16, layout: nhwc}}\n"
+                    "constants: {e: {shape: [m, c, 1, 1], dtype: f16}, t: {shape: [m]},\n"
+                    "            d: {shape: [m, 1, r, s], dtype: f16},\n"
+                    "            p: {shape: [k, m, 1, 1], dtype: f16}}\n"
+                    "nodes:\n"
+                    "- {op: conv, in: [x, e, t], out: a, stride: [%d, 1]}\n"
+                    "- {op: conv, in: [%s, d, t], out: b, groups: %d, stride: [%d, %d],\n"
+                    "   pad: [%d, %d, %d, %d]}\n"
+                    "- {op: conv, in: [b, p], out: y}\n"
+                    "outputs: {%s: {layout: %s}}\n",
+                    expands ? given : wide, wide, sizes[0], sizes[1] + 6 * (sizes[6] - 1), sizes[2],
+                    sizes[3], sizes[4], sizes[5], sizes[6], expands ? "a" : "x", wide, sizes[7],
+                    sizes[8], sizes[9], sizes[10], sizes[11], sizes[12], projects ? "y" : "b",
+                    sizes[13] ? "nhwc" : "nchw");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(whole_blocks),
         cmocka_unit_test(a_cluster_shares_the_channels),
         cmocka_unit_test(pointwise_convolutions_around_a_sum),
+        cmocka_unit_test(warpgroups_keep_the_wide_tensor_in_registers),
+        cmocka_unit_test(random_blocks),
         cmocka_unit_test(a_stem_is_gathered),
         cmocka_unit_test(epilogues_that_read_more_than_vectors),
     };

@@ -11,7 +11,7 @@ static bool check_link(const fg_problem *link, fg_dtype type, fg_reason *why)
     const fg_window *window = &link->conv.window;
     if (link->anchor != FG_ANCHOR_CONV)
         return fg_refuse(why, "needs convolutions alone");
-    if (type == FG_F32 || link->slots[FG_SLOT_X].dtype != type ||
+    if (fg_dtype_size(type) != 2 || link->slots[FG_SLOT_X].dtype != type ||
         (link->conv.groups == 1 && link->slots[FG_SLOT_W].dtype != type))
         return fg_refuse(why, "needs one 16-bit type throughout");
     if (!link->slots[FG_SLOT_W].constant)
@@ -118,6 +118,7 @@ bool fg_chunking_settle(const fg_task *task, int kept, int working, fg_chunking 
     const fg_target *target = task->target;
     const fg_problem *last = task->chain->links[task->chain->count - 1];
     int threads = chunking->threads, filters = chunking->filters;
+    chunking->project_rows = FG_LINK_TILE * fg_tiles_in(filters);
     chunking->vectors_at = chunking->shared_bytes;
     int vectors = filters ? __builtin_popcount(fg_link_staged(last)) : 0;
     chunking->shared_bytes += 4 * FG_LINK_TILE * fg_tiles_in(filters) * vectors;
@@ -151,7 +152,7 @@ void fg_effort_multiply(fg_effort *effort, const fg_task *task, const fg_chunkin
     double steps = (double)depth / FG_LINK_TILE,
            waves = (double)chunking->threads / task->target->wave;
     double loads = steps * share.columns * (1 + (double)share.rows / block);
-    effort->instructions += 0.56 * steps * share.rows * share.columns + 0.36 * loads;
+    effort->instructions += 0.31 * steps * share.rows * share.columns + 0.18 * loads;
     effort->local_bytes += 2 * FG_LINK_TILE * FG_LINK_TILE * loads * waves;
 }
 
@@ -162,14 +163,14 @@ double fg_chunking_time(const fg_task *task, const fg_chunking *chunking, double
     const fg_target *target = task->target;
     double threads = chunking->threads, sums = 4.0 * chunking->pixels * chunking->filters;
     bool clustered = chunking->filters && chunking->splits > 1;
-    each.instructions += 29.0 + 0.03 * chunking->chunk_bytes / threads;
+    each.instructions += 42.0 + 0.017 * chunking->chunk_bytes / threads;
     each.local_bytes += chunking->chunk_bytes;
-    each.far_bytes += 0.61 * chunking->chunk_bytes;
+    each.far_bytes += 0.75 * chunking->chunk_bytes;
     if (chunking->filters)
         fg_effort_multiply(&each, task, chunking, chunking->project, chunking->project.columns,
                            chunking->chunk);
-    once.instructions += 26.0 + (clustered ? 0.46 + 1.2 / chunking->splits : 2.8) * sums / threads;
-    once.far_bytes += clustered ? 5.5 * sums : 0;
+    once.instructions += 29.0 + (clustered ? 0.21 + 1.2 / chunking->splits : 3.4) * sums / threads;
+    once.far_bytes += clustered ? 8.6 * sums : 0;
 
     double length = once.instructions + chunking->chunks * each.instructions;
     double local = once.local_bytes + chunking->chunks * each.local_bytes;
@@ -180,20 +181,20 @@ double fg_chunking_time(const fg_task *task, const fg_chunking *chunking, double
     double share = (double)chunking->groups / units, on_unit = ceil(share);
     double unit_rate = target->vector_rate / target->units;
     double issuing =
-        length * (threads + 0.71 * (double)(fg_round_up(chunking->threads, 4 * target->wave) -
+        length * (threads + 0.92 * (double)(fg_round_up(chunking->threads, 4 * target->wave) -
                                             chunking->threads));
-    double working = (on_unit - 0.18 * (on_unit - fmax(share, 1))) *
-                     (2.1 * issuing + 1.3 * local + 4.1 * far) / unit_rate;
-    double waiting = 0.72 + 0.85 * clustered + 0.19 * chunking->chunks + 0.00081 * length +
-                     (0.9 * local + 0.13 * far + 0.3 * once.far_bytes) / unit_rate;
+    double working = (on_unit - 0.16 * (on_unit - fmax(share, 1))) *
+                     (1.9 * issuing + 1.5 * local + 3.1 * far) / unit_rate;
+    double waiting = 0.59 + 0.86 * clustered + 0.25 * chunking->chunks + 0.00078 * length +
+                     (0.98 * local + 0.056 * far + 0.098 * once.far_bytes) / unit_rate;
     /* Without room beside the launch before, a work-group has no start on its weights. */
     if (2 * on_unit > chunking->resident)
-        waiting += 0.56 * chunking->chunk_bytes / unit_rate;
+        waiting += 0.21 * chunking->chunk_bytes / unit_rate;
     waiting *= fmax(on_unit / chunking->resident, 1);
-    double moving = 1.0 * bytes / target->bytes_rate;
-    return target->launch_us - 1.25 + 0.064 * working +
+    double moving = 0.86 * bytes / target->bytes_rate;
+    return target->launch_us - 1.25 + 0.027 * working +
            sqrt(working * working + waiting * waiting + moving * moving) +
-           0.19 * fmin(moving, waiting);
+           0.29 * fmin(moving, waiting);
 }
 
 void fg_shortlist_add(fg_shortlist *list, const fg_config *config, double cost)

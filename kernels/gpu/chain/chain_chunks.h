@@ -13,7 +13,14 @@
 typedef fg_chain_parameters Parameters;
 
 constexpr int PIECE = 16 / sizeof(Element);
-FG_DEVICE u8 *area(int at) { return dynamic_shared<u8>() + at; }
+
+FG_DEVICE u8 *area(int at)
+{
+#if WARPGROUPS
+    at += (0 - shared_address(dynamic_shared<u8>())) % 1024;
+#endif
+    return dynamic_shared<u8>() + at;
+}
 
 // Calls visit(i) for this thread's share of the numbers below COUNT.
 template <int COUNT, class Visit> FG_DEVICE void share_out(Visit visit)

@@ -2,6 +2,7 @@
 // The prelude defines the types Element, From and To.
 #include "kernels/gpu/chain/chain_parameters.h"
 #include "kernels/gpu/chain/chain_tiles.h"
+#include "kernels/gpu/gemm/gemm_layout.h"
 
 FG_KERNEL(THREADS) chain_pack(FG_PARAMETERS(fg_chain_pack_parameters) p)
 {
@@ -24,9 +25,14 @@ FG_KERNEL(THREADS) chain_pack(FG_PARAMETERS(fg_chain_pack_parameters) p)
                 rest /= p.sizes[axis];
             }
             const bool inside = own < p.chunk && channel < p.channels && !rest;
-            const int place = p.for_matrix ? row / TILE * TILE + lines[row % TILE] : row;
-            to[place * p.columns + column] =
-                narrow<To>(inside ? widen(((const From *)p.from)[offset]) : 0.0f);
+            int place =
+                (p.for_matrix ? row / TILE * TILE + lines[row % TILE] : row) * p.columns + column;
+            if (p.for_warpgroups) {
+                const int k = filter_in_column<4, 2>(column, 8);
+                place = k / 64 * 64 * p.rows + k % 8 +
+                        swizzled<128>(filter_in_column<4, 2>(row, 8), k % 64 / 8) / 2;
+            }
+            to[place] = narrow<To>(inside ? widen(((const From *)p.from)[offset]) : 0.0f);
         }
     }
 }

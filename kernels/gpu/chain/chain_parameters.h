@@ -22,6 +22,7 @@ typedef struct fg_chain_pack_parameters {
     long long strides[3];
     int sizes[3];
     int chunks, chunk, channels, rows, columns;
-    int channels_down; /* channels are the rows */
-    int for_matrix;    /* the rows take the order of chain_tiles.h */
+    int channels_down;  /* channels are the rows */
+    int for_matrix;     /* the rows take the order of chain_tiles.h */
+    int for_warpgroups; /* or both axes that of pointwise_hopper.hip, in swizzled blocks */
 } fg_chain_pack_parameters;

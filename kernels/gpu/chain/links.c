@@ -7,8 +7,9 @@
 
 enum { PACK_THREADS = 256 };
 
-const fg_solver *const fg_gpu_chain_solvers[] = {&fg_gpu_separable, &fg_gpu_inverted_residual,
-                                                 &fg_gpu_pointwise_chain, NULL};
+const fg_solver *const fg_gpu_chain_solvers[] = {&fg_gpu_depthwise_tiled,   &fg_gpu_separable,
+                                                 &fg_gpu_inverted_residual, &fg_gpu_pointwise_chain,
+                                                 &fg_gpu_pointwise_hopper,  NULL};
 
 static const fg_problem *link_at(const fg_links *links, int index)
 {
@@ -28,6 +29,7 @@ static void pack(fg_links *links, int index, int slot, int at, fg_chain_pack_par
     how.chunk_bytes = chunking->chunk_bytes;
     how.chunks = chunking->chunks * chunking->splits;
     how.chunk = chunking->chunk;
+    how.for_warpgroups = how.for_matrix && chunking->warpgroups;
     how.channels = chunking->channels;
     if (links->packed.space != FG_SPACE_PACKED)
         links->packed = fg_recipe_buffer(recipe, FG_SPACE_PACKED, how.chunks * how.chunk_bytes);
@@ -56,12 +58,17 @@ static fg_chain_pack_parameters over_terms(const fg_problem *link)
         .sizes = {(int)kernel[1], (int)kernel[2], (int)link->conv.channels}};
 }
 
+static int row_length(const fg_links *links, int depth)
+{
+    return links->chunking->warpgroups ? depth : fg_operand_pitch(depth) / 2;
+}
+
 void fg_links_pack_dense(fg_links *links, int index, int depth, int at)
 {
     fg_chain_pack_parameters how = over_terms(link_at(links, index));
     how.channel_stride = link_at(links, index)->slots[FG_SLOT_W].strides[FG_AXIS_N];
     how.rows = links->chunking->chunk;
-    how.columns = fg_operand_pitch(depth) / 2;
+    how.columns = row_length(links, depth);
     how.channels_down = how.for_matrix = true;
     pack(links, index, FG_SLOT_W, at, how);
 }
@@ -97,8 +104,8 @@ static void pack_projection(fg_links *links, int index)
          (fg_chain_pack_parameters){.channel_stride = strides[FG_AXIS_C],
                                     .strides = {strides[FG_AXIS_N]},
                                     .sizes = {chunking->filters, 1, 1},
-                                    .rows = FG_LINK_TILE * fg_tiles_in(chunking->filters),
-                                    .columns = fg_operand_pitch(chunking->chunk) / 2,
+                                    .rows = chunking->project_rows,
+                                    .columns = row_length(links, chunking->chunk),
                                     .for_matrix = true});
 }
 
@@ -123,6 +130,8 @@ static void define_chunking(const fg_chunking *chunking, fg_launch *launch)
         {"EXPAND_WAVES_DOWN", chunking->expand.down},
         {"PROJECTS", chunking->filters > 0},
         {"FILTERS", chunking->filters},
+        {"PROJECT_ROWS", chunking->project_rows},
+        {"WARPGROUPS", chunking->warpgroups},
         {"PROJECT_AT", chunking->project_at},
         {"PROJECT_WAVES_DOWN", chunking->project.down},
         {"SUMS_PITCH", fg_chunking_sums_pitch(chunking)},

@@ -7,7 +7,8 @@
 /* The side of a matrix tile, and the 16-bit elements in 16 bytes. */
 enum { FG_LINK_TILE = 16, FG_LINK_PIECE = 8 };
 
-extern const fg_solver fg_gpu_separable, fg_gpu_inverted_residual, fg_gpu_pointwise_chain;
+extern const fg_solver fg_gpu_depthwise_tiled, fg_gpu_separable, fg_gpu_inverted_residual,
+    fg_gpu_pointwise_chain, fg_gpu_pointwise_hopper;
 
 /* Whether the links are all convolutions of planes on one 16-bit type, with constant weights, and
  * the target has matrix units. (budget.c, as is what follows) */
@@ -41,6 +42,8 @@ typedef struct fg_chunking {
     int64_t groups;
     int chunk_bytes, project_at, middle_at, ring_at, shared_bytes;
     fg_tile_share expand, project;
+    bool warpgroups;  /* the weights are for wgmma */
+    int project_rows; /* the filters, and zeros after them */
     int vectors_at;
     bool fetches_early; /* the last epilogue's operands are read with x */
     int resident;       /* work-groups on a unit */

@@ -2,34 +2,11 @@
 // 1x1 that narrows them next (PROJECTS), or both.
 //
 // A work-group holds PIXELS pixels of each x, and makes the wide tensor a chunk of channels at a
-// time. The chunk lies in a ring beside its weights: it arrives as the residual (the slot
-// STREAMED), becomes the result in place, and is then both projected and, for a slot STORED, copied
-// out in whole rows. The prelude has the programs Branched, whose value is the slot FED, Expanded
-// and After.
-#include "kernels/gpu/chain/chain_chunks.h"
+// time. The chunk lies in a ring beside its weights: it arrives as the residual, becomes the result
+// in place, and is then both projected and, for a slot STORED, copied out in whole rows.
+#include "kernels/gpu/chain/pointwise_links.h"
 
 constexpr int PIECES = CHUNK / PIECE;
-
-struct Place {
-    const int split = blockIdx.x % SPLITS, first_chunk = split * CHUNKS;
-    const Index first = Index(blockIdx.x / SPLITS) * PIXELS;
-
-    FG_DEVICE bool has(const Parameters &p, int pixel) const
-    {
-        return first + pixel < Index(p.pixels);
-    }
-
-    // Where a pixel of the tile lies, or the last pixel does, and whether it is inside the result.
-    FG_DEVICE bool locate(const Parameters &p, int pixel, Index (&at)[WINDOW_RANK]) const
-    {
-        Index rest = least(first + pixel, Index(p.pixels) - 1);
-        at[AXIS_W] = divide(rest, p.across);
-        at[AXIS_H] = divide(rest, p.down);
-        at[AXIS_D] = 0;
-        at[AXIS_N] = rest;
-        return has(p, pixel);
-    }
-};
 
 #if PROJECTS
 #include "kernels/gpu/chain/chain_projection.h"
@@ -85,7 +62,6 @@ struct Expansion {
     typedef Share<PIXELS / TILE, EXPAND_WAVES_DOWN> Rows;
     typedef Share<CHUNK / TILE, WAVES / EXPAND_WAVES_DOWN, WAVES % EXPAND_WAVES_DOWN != 0> Columns;
     typedef M::Sum Sums[Rows::SIZE][Columns::SIZE];
-    static constexpr unsigned HELD = EXPANDED_STAGED | 1 << STREAMED | 1 << FED;
     const Rows rows = Rows(wave_index() % EXPAND_WAVES_DOWN);
     const Columns columns = Columns(wave_index() / EXPAND_WAVES_DOWN);
 
@@ -104,13 +80,7 @@ struct Expansion {
         const int channel = (columns.first + j) * TILE + first_in_run();
         const int whole = (place.first_chunk + chunk) * CHUNK + channel;
         const bool real = !RAGGED || whole < CHANNELS;
-        ValuesOf<Expanded, RUN> values;
-        load_staged<EXPANDED_STAGED>(weights_of(chunk) + EXPANDED_STAGED_AT, channel, values);
-#if BRANCHES
-        ValuesOf<Branched, RUN> branch_values;
-        load_staged<BRANCHED_STAGED>(weights_of(chunk) + BRANCHED_STAGED_AT, channel,
-                                     branch_values);
-#endif
+        Epilogue<RUN> epilogue(weights_of(chunk), channel);
 #pragma unroll
         for (int n = 0; n < Rows::SIZE * LANE_PIXELS; n++) {
             const int i = n / LANE_PIXELS, r = n % LANE_PIXELS;
@@ -118,28 +88,14 @@ struct Expansion {
             Element *own = (Element *)(middle_of(chunk) + pixel * MIDDLE_PITCH) + channel;
             if (!rows.owns(i))
                 continue;
-            Index at[WINDOW_RANK];
-            place.locate(p, pixel, at);
-            at[AXIS_C] = real ? whole : 0;
-#if BRANCHES
-            load<Branched::loads & ~BRANCHED_STAGED, AXIS_C>(p.tensors, at, branch_values);
-#endif
-#if STREAMED
-            const Pack<Element, RUN> residual = load_pack<RUN>(own);
-#endif
-            f32 run[RUN];
+            f32 run[RUN], branch_run[RUN];
 #pragma unroll
             for (int c = 0; c < RUN; c++) {
                 run[c] = sums[i][j].at[sum_index(r, c)];
-#if BRANCHES
-                slot<FED>(values)[c] =
-                    Branched::apply(branch_values, c, branch[i][j].at[sum_index(r, c)], 0);
-#endif
-#if STREAMED
-                slot<STREAMED>(values)[c] = residual.at[c];
-#endif
+                branch_run[c] = branch[i][j].at[sum_index(r, c)];
             }
-            const auto pairs = carry<Expanded, ExpandedClamp, HELD>(p, at, values, run);
+            const auto pairs = epilogue.apply(p, place, pixel, real ? whole : 0, run, branch_run,
+                                              load_pack<RUN>(own));
             store_pack((u32 *)own, real ? pairs : Pack<u32, RUN / 2>{});
         }
     }
@@ -162,7 +118,7 @@ struct Expansion {
 
 FG_RESIDENT_KERNEL(THREADS, RESIDENT) pointwise_chain(FG_PARAMETERS(Parameters) p)
 {
-    const Place place;
+    const Place place(blockIdx.x / SPLITS);
     const Expansion expansion;
 #pragma unroll 1
     for (int chunk = 0; chunk < FILLED; chunk++)

@@ -95,3 +95,40 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
 
 const fg_solver fg_gpu_separable = SEPARABLE_SOLVER("gpu_separable", 2);
 const fg_solver fg_gpu_inverted_residual = SEPARABLE_SOLVER("gpu_inverted_residual", 3);
+
+/* A depthwise convolution alone, as a chain of one link. Large filters gain from its tiles. */
+static const fg_task *as_chain(const fg_task *task, fg_chain *chain, fg_task *chained)
+{
+    *chain = (fg_chain){1, {task->problem}, {-1}};
+    *chained = *task;
+    chained->chain = chain;
+    return chained;
+}
+
+#define ALONE(task) as_chain(task, &(fg_chain){0}, &(fg_task){0})
+
+static bool applies_alone(const fg_task *task, fg_reason *why) { return applies(ALONE(task), why); }
+
+static int configs_alone(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
+{
+    return fg_separable_configs(ALONE(task), configs);
+}
+
+static double cost_alone(const fg_task *task, const fg_config *config)
+{
+    return fg_separable_cost(ALONE(task), config);
+}
+
+static void build_alone(const fg_task *task, const fg_config *config, fg_recipe *recipe)
+{
+    build(ALONE(task), config, recipe);
+}
+
+const fg_solver fg_gpu_depthwise_tiled = {.name = "gpu_depthwise_tiled",
+                                          .algorithm = "depthwise",
+                                          .anchor = FG_ANCHOR_CONV,
+                                          .gpu = true,
+                                          .applies = applies_alone,
+                                          .configs = configs_alone,
+                                          .cost = cost_alone,
+                                          .build = build_alone};

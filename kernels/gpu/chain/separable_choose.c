@@ -14,10 +14,10 @@ static void add_expansion(const fg_separable *self, fg_effort *once, fg_effort *
     int cover = self->cover[0] * self->cover[1];
     int copies = self->gathers ? cover : cover * self->depth / FG_LINK_PIECE;
     fg_effort_multiply(each, self->task, made, *share, self->expand_block, self->depth);
-    each->instructions += share->rows * share->columns * 15.0 * self->expanded_length;
+    each->instructions += share->rows * share->columns * 19.0 * self->expanded_length;
     each->local_bytes += 2.0 * cover * made->chunk;
-    once->instructions += 18.0 * share->rows + (double)fg_divide_up(copies, made->threads) *
-                                                   (self->gathers ? 7.6 * self->terms : 33.0);
+    once->instructions += 26.0 * share->rows + (double)fg_divide_up(copies, made->threads) *
+                                                   (self->gathers ? 11.0 * self->terms : 63.0);
     once->local_bytes += 2.0 * cover * self->depth;
     once->far_bytes += 2.0 * cover * self->terms;
 }
@@ -31,9 +31,9 @@ static double estimate(const fg_separable *self, const fg_config *config)
     int reach = ((value[FG_OWN_H] - 1) * self->stride[0] + self->kernel[0]) *
                 ((value[FG_OWN_W] - 1) * self->stride[1] + self->kernel[1]);
     fg_effort once = {0};
-    fg_effort each = {own * width * (taps + self->filtered_length - 1) + reach * width +
-                          1.6 * (own + reach + taps),
-                      elements * (2 + (0.53 * reach + 5.3 * taps) / own)};
+    fg_effort each = {own * width * (0.94 * taps + self->filtered_length - 1) + reach * width +
+                          0.23 * (own + reach + taps),
+                      elements * (2 + (0.16 * reach + 2.1 * taps) / own)};
     if (self->expand) {
         add_expansion(self, &once, &each);
     } else {
@@ -42,10 +42,13 @@ static double estimate(const fg_separable *self, const fg_config *config)
         each.far_bytes += self->patch_bytes;
     }
     if (!self->project) {
-        each.instructions += 8.7 * own;
+        each.instructions += 2.9 * own;
         each.far_bytes += 2 * elements;
     }
-    return fg_chunking_time(self->task, made, self->bytes, once, each);
+    /* Memory is slower for a chunk's short runs than for whole pixels. */
+    double waste =
+        made->chunk < made->channels ? 7.5 * (!self->expand + !self->project) / made->chunk : 0;
+    return fg_chunking_time(self->task, made, self->bytes * (1 + waste), once, each);
 }
 
 double fg_separable_cost(const fg_task *task, const fg_config *config)
@@ -97,8 +100,9 @@ static bool suits_side(int side, int size)
 int fg_separable_configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
 {
     static const int sides[] = {1, 2, 4, 7, 8, 14, 16, 28, 64};
-    static const int shares[][3] = {{1, 1, 4}, {1, 2, 2}, {2, 2, 2}, {1, 4, 2}, {1, 7, 2},
-                                    {2, 4, 2}, {2, 7, 2}, {4, 4, 2}, {2, 2, 4}, {1, 7, 4}};
+    static const int shares[][3] = {{1, 1, 4}, {1, 2, 2}, {2, 2, 2}, {1, 4, 2},
+                                    {1, 7, 2}, {2, 4, 2}, {2, 7, 2}, {4, 4, 2},
+                                    {4, 7, 2}, {2, 2, 4}, {1, 7, 4}};
     fg_separable self;
     fg_separable_read(task, &self, &(fg_reason){0});
     fg_shortlist list = {configs, KEPT};

@@ -4,7 +4,7 @@
 #include "base/integer.h"
 #include "kernels/gpu/chain/separable.h"
 
-enum { MAX_KERNEL = 5, MAX_STRIDE = 2, MAX_GATHERED = 64, BANKS_BYTES = 128 };
+enum { MAX_KERNEL = 7, MAX_STRIDE = 2, MAX_GATHERED = 64, BANKS_BYTES = 128 };
 
 static bool is_depthwise(const fg_problem *link)
 {
@@ -24,7 +24,7 @@ static bool check_window(const fg_window *window, fg_reason *why)
 
 static bool find_links(const fg_chain *chain, fg_separable *self)
 {
-    int filter = chain->count == 3 || !is_depthwise(chain->links[0]);
+    int filter = chain->count == 3 || (chain->count == 2 && !is_depthwise(chain->links[0]));
     self->expand = filter ? chain->links[0] : NULL;
     self->filter = chain->links[filter];
     self->project = filter + 1 < chain->count ? chain->links[filter + 1] : NULL;
@@ -65,7 +65,9 @@ bool fg_separable_read(const fg_task *task, fg_separable *self, fg_reason *why)
     if (!fg_links_apply(task, why))
         return false;
     if (!find_links(task->chain, self))
-        return fg_refuse(why, "needs a depthwise convolution after a dense one or before a 1x1");
+        return fg_refuse(why, "needs a depthwise convolution%s",
+                         task->chain->count > 1 ? " after a dense one or before a 1x1"
+                                                : " with 1 filter a group");
     const fg_conv *conv = &self->filter->conv;
     if (conv->groups % FG_LINK_PIECE)
         return fg_refuse(why, "needs a multiple of %d depthwise channels, got %d", FG_LINK_PIECE,

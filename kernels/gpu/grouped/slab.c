@@ -146,7 +146,7 @@ static double waste(const fg_problem *problem, int slot, int64_t channels, int64
     bool by_pixel = fg_grouped_inner_axis(problem, slot) == FG_AXIS_C;
     int64_t bytes =
         (by_pixel ? channels : columns) * (int64_t)fg_dtype_size(problem->slots[slot].dtype);
-    return 1 + (by_pixel ? 24.0 : 48.0) / (double)bytes;
+    return 1 + (by_pixel ? 65.0 : 91.0) / (double)bytes + (by_pixel ? 0 : 0.13);
 }
 
 static double cost(const fg_task *task, const fg_config *config)
@@ -159,10 +159,10 @@ static double cost(const fg_task *task, const fg_config *config)
     int64_t turns = fg_divide_up(plan.tiles.count, plan.workers);
     int64_t together = fg_divide_up(plan.slabs * plan.workers, target->units);
     /* One unit's microseconds for one tile. */
-    double outputs = 16.0 * value[HALF_H] * value[STRIPS] * (double)plan.filters;
+    double outputs = (double)(TILE * value[HALF_H] * value[STRIPS] * plan.filters);
     double terms = (double)(plan.depth_read * kernel[1] * kernel[2]);
     double input_bytes = (double)(plan.input_h * plan.input_w * plan.channels * plan.element_bytes);
-    double multiplying = 2 * outputs * terms * target->units /
+    double multiplying = 2.5 * outputs * terms * target->units /
                          fg_matrix_rate(target, problem->slots[FG_SLOT_X].dtype, task->math);
     double operand_bytes =
         outputs * terms * (double)plan.element_bytes / TILE *
@@ -170,18 +170,20 @@ static double cost(const fg_task *task, const fg_config *config)
              (double)(value[WAVE_TILES] * kernel[1]) +
          1) /
         value[HALF_H];
-    double sharing = (operand_bytes + 3 * input_bytes + 12 * outputs) / 2e5;
+    bool by_pixel = fg_grouped_inner_axis(problem, FG_SLOT_X) == FG_AXIS_C;
+    double sharing =
+        (0.64 * operand_bytes + (by_pixel ? 0.81 : 6.3) * input_bytes + 1.0 * outputs) / 2e5;
     double fetching =
         (input_bytes * waste(problem, FG_SLOT_X, plan.channels, plan.input_w) +
          outputs * (double)plan.element_bytes *
              waste(problem, fg_problem_result(problem), plan.filters, 8 * value[STRIPS])) *
-        target->units / (2 * target->bytes_rate);
+        target->units / (2.5 * target->bytes_rate);
     double groups = (double)fg_min(together, plan.resident);
-    double working = (double)(turns * together) * fmax(fmax(multiplying, sharing), fetching) *
-                     (1 + 0.2 / groups + 64 / (groups * (double)plan.threads));
-    double moving = fg_problem_bytes(problem) / (0.9 * target->bytes_rate);
+    double working = (double)(turns * together) * hypot(hypot(multiplying, sharing), fetching) *
+                     (1 + 0.11 / groups + 42.0 / (groups * (double)plan.threads));
+    double moving = fg_problem_bytes(problem) / (1.8 * target->bytes_rate);
     double launches = problem->slots[FG_SLOT_W].constant ? 1 : 2;
-    return launches * target->launch_us + 1.5 + cbrt(pow(working, 3) + pow(moving, 3));
+    return launches * target->launch_us + 1.25 + cbrt(pow(working, 3) + pow(moving, 3));
 }
 
 /* Keeps the cheapest configurations once the list is full. */

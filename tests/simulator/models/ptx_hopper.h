@@ -110,6 +110,14 @@ FG_DEVICE void barrier_wait(u64 *barrier, int parity)
 
 FG_DEVICE void map_prefetch(const void *) {}
 
+FG_DEVICE void bytes_copy_start(void *to, const void *from, int bytes, u64 *barrier)
+{
+    simulator::expect_aligned(to, 16);
+    simulator::expect_aligned(from, 16);
+    memcpy(to, from, bytes);
+    ((simulator::Barrier *)barrier)->change(0, -bytes);
+}
+
 FG_DEVICE void box_copy_start(void *to, const void *map, u64 *barrier, int x, int y, int z,
                               bool = false)
 {
