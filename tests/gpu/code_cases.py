@@ -156,6 +156,11 @@ def chain_cases(target, turn):
     yield chain("gpu_separable", 56, *[expand, depthwise, project][turn // 2 % 2 :][:2])
     links = (64, 256, 1, 1), (64, 256, 1, 1, "x"), (256, 64, 1, 1)
     yield chain("gpu_pointwise_chain", 56, *links, outputs="[v1, y]")
+    if target == "sm_90":
+        yield chain("gpu_pointwise_hopper", 56, *links, outputs="[v1, y]")
+        rows = block(64, 56, 256, 256, 3, dtype, groups=4).replace("nhwc", "nchw")
+        yield Case("gpu_grouped_hopper", rows, "HGMMA")
+    yield Case("gpu_depthwise_tiled", block(32, 56, 96, 96, 7, dtype, groups=96))
 
 
 def cases(target, turn):

@@ -59,6 +59,16 @@ static void groups_that_straddle_matrix_tiles(void **state)
                 "shape: [k, 24, 3, 2], dtype: bf16", 72, "groups: 3, stride: [1, 2], pad: 1");
 }
 
+/* Two strips, the second ragged, and an odd count of rows; then many steps for each work-group. */
+static void channels_first_on_warpgroups(void **state)
+{
+    (void)state;
+    check_block(ON("sm_90", "gpu_grouped_hopper"), "shape: [2, 128, 5, 72], dtype: f16",
+                "shape: [k, 32, 3, 3], dtype: f16", 128, "groups: 4, pad: [1, 1, 1, 0]");
+    check_block(ON("sm_90", "gpu_grouped_hopper"), "shape: [2, 2112, 10, 8], dtype: bf16",
+                "shape: [k, 64, 2, 3], dtype: bf16", 2112, "groups: 33, pad: [0, 1]");
+}
+
 /* There a tile multiplies other groups' inputs by zero, which an infinity would turn to NaN. */
 static void exact_math_keeps_groups_apart(void **state)
 {
@@ -76,6 +86,7 @@ int main(void)
         cmocka_unit_test(backward_data_at_every_group_count),
         cmocka_unit_test(depthwise),
         cmocka_unit_test(groups_that_straddle_matrix_tiles),
+        cmocka_unit_test(channels_first_on_warpgroups),
         cmocka_unit_test(exact_math_keeps_groups_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

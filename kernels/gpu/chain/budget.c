@@ -1,5 +1,6 @@
 /* Which links the chains' kernels take, and how they share out a unit's waves and registers. */
 #include <math.h>
+#include <string.h>
 
 #include "base/integer.h"
 #include "kernels/gpu/chain/links.h"
@@ -152,7 +153,7 @@ void fg_effort_multiply(fg_effort *effort, const fg_task *task, const fg_chunkin
     double steps = (double)depth / FG_LINK_TILE,
            waves = (double)chunking->threads / task->target->wave;
     double loads = steps * share.columns * (1 + (double)share.rows / block);
-    effort->instructions += 0.31 * steps * share.rows * share.columns + 0.18 * loads;
+    effort->instructions += 0.21 * steps * share.rows * share.columns + 0.14 * loads;
     effort->local_bytes += 2 * FG_LINK_TILE * FG_LINK_TILE * loads * waves;
 }
 
@@ -163,14 +164,14 @@ double fg_chunking_time(const fg_task *task, const fg_chunking *chunking, double
     const fg_target *target = task->target;
     double threads = chunking->threads, sums = 4.0 * chunking->pixels * chunking->filters;
     bool clustered = chunking->filters && chunking->splits > 1;
-    each.instructions += 42.0 + 0.017 * chunking->chunk_bytes / threads;
+    each.instructions += 42.0 + 0.013 * chunking->chunk_bytes / threads;
     each.local_bytes += chunking->chunk_bytes;
     each.far_bytes += 0.75 * chunking->chunk_bytes;
     if (chunking->filters)
         fg_effort_multiply(&each, task, chunking, chunking->project, chunking->project.columns,
                            chunking->chunk);
-    once.instructions += 29.0 + (clustered ? 0.21 + 1.2 / chunking->splits : 3.4) * sums / threads;
-    once.far_bytes += clustered ? 8.6 * sums : 0;
+    once.instructions += 35.0 + (clustered ? 0.16 + 1.7 / chunking->splits : 3.9) * sums / threads;
+    once.far_bytes += clustered ? 8.9 * sums : 0;
 
     double length = once.instructions + chunking->chunks * each.instructions;
     double local = once.local_bytes + chunking->chunks * each.local_bytes;
@@ -181,20 +182,20 @@ double fg_chunking_time(const fg_task *task, const fg_chunking *chunking, double
     double share = (double)chunking->groups / units, on_unit = ceil(share);
     double unit_rate = target->vector_rate / target->units;
     double issuing =
-        length * (threads + 0.92 * (double)(fg_round_up(chunking->threads, 4 * target->wave) -
+        length * (threads + 0.82 * (double)(fg_round_up(chunking->threads, 4 * target->wave) -
                                             chunking->threads));
     double working = (on_unit - 0.16 * (on_unit - fmax(share, 1))) *
-                     (1.9 * issuing + 1.5 * local + 3.1 * far) / unit_rate;
-    double waiting = 0.59 + 0.86 * clustered + 0.25 * chunking->chunks + 0.00078 * length +
-                     (0.98 * local + 0.056 * far + 0.098 * once.far_bytes) / unit_rate;
+                     (1.9 * issuing + 1.5 * local + 3.0 * far) / unit_rate;
+    double waiting = 0.56 + 0.86 * clustered + 0.27 * chunking->chunks + 0.00077 * length +
+                     (1.1 * local + 0.039 * far + 0.063 * once.far_bytes) / unit_rate;
     /* Without room beside the launch before, a work-group has no start on its weights. */
     if (2 * on_unit > chunking->resident)
-        waiting += 0.21 * chunking->chunk_bytes / unit_rate;
+        waiting += 0.17 * chunking->chunk_bytes / unit_rate;
     waiting *= fmax(on_unit / chunking->resident, 1);
-    double moving = 0.86 * bytes / target->bytes_rate;
-    return target->launch_us - 1.25 + 0.027 * working +
+    double moving = 0.85 * bytes / target->bytes_rate;
+    return target->launch_us - 1.25 + 0.023 * working +
            sqrt(working * working + waiting * waiting + moving * moving) +
-           0.29 * fmin(moving, waiting);
+           0.27 * fmin(moving, waiting);
 }
 
 void fg_shortlist_add(fg_shortlist *list, const fg_config *config, double cost)
@@ -209,4 +210,38 @@ void fg_shortlist_add(fg_shortlist *list, const fg_config *config, double cost)
     }
     list->costs[place] = cost;
     list->configs[place] = *config;
+}
+
+int fg_links_offer(const fg_task *task, void (*list_best)(const fg_task *task, fg_shortlist *list),
+                   fg_config configs[FG_MAX_CONFIGS])
+{
+    enum { EACH = 20 };
+    int64_t batch = task->problem->conv.batch, above = 1;
+    while (above < batch)
+        above *= 2;
+    fg_problem links[FG_MAX_LINKS];
+    fg_chain chain = *task->chain;
+    fg_task other = *task;
+    other.problem = links;
+    other.chain = &chain;
+    int count = 0;
+    /* A batch of 1 has strides of its own. */
+    for (int64_t tried = above; tried == above || (tried == above / 2 && tried > 1); tried /= 2) {
+        for (int i = 0; i < chain.count; i++) {
+            links[i] = *task->chain->links[i];
+            links[i].shape[FG_AXIS_N] = links[i].conv.batch = tried;
+            chain.links[i] = &links[i];
+        }
+        fg_config best[EACH];
+        fg_shortlist list = {best, EACH};
+        list_best(&other, &list);
+        for (int i = 0, earlier = count; i < list.count; i++) {
+            bool known = false;
+            for (int j = 0; j < earlier; j++)
+                known |= !memcmp(&configs[j], &best[i], sizeof *best);
+            if (!known)
+                configs[count++] = best[i];
+        }
+    }
+    return count;
 }

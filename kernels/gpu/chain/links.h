@@ -78,6 +78,11 @@ typedef struct fg_shortlist {
 
 void fg_shortlist_add(fg_shortlist *list, const fg_config *config, double cost);
 
+/* A solver's `configs`, from a function that lists a task's best. Those for the powers of two on
+ * either side of the batch are offered, so that nearby batches can share their kernels. */
+int fg_links_offer(const fg_task *task, void (*list_best)(const fg_task *task, fg_shortlist *list),
+                   fg_config configs[FG_MAX_CONFIGS]);
+
 /* A recipe being built. Start one with its first three fields. (links.c, as is what follows) */
 typedef struct fg_links {
     const fg_task *task;

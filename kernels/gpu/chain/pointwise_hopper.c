@@ -87,13 +87,18 @@ static double estimate(const fg_pointwise *self)
     double length = self->sources[0].length + self->sources[1].length;
     double multiplying =
         2.0 * WARPGROUP_PIXELS * CHUNK * depth * target->units / target->matrix_rate;
+    bool is_cached = 3 * self->bytes < 2 * (double)target->l2_bytes;
     double warpgroups = (double)made->pixels / WARPGROUP_PIXELS;
-    double chunk = 0.25 + 0.03 * length + 0.5 * multiplying +
-                   warpgroups * (0.8 * multiplying + 0.02 * length) + (self->streamed ? 0.3 : 0);
-    double working = (double)turns * (1.1 + made->chunks * chunk + 0.002 * depth * warpgroups);
-    double moving = 1.05 * self->bytes / target->bytes_rate;
-    return target->launch_us - 1.25 + 0.6 + cbrt(pow(working, 3) + pow(moving, 3)) +
-           0.02 * (MOST_STAGES - made->stages);
+    double chunk = 0.18 + 0.017 * length + 0.43 * multiplying +
+                   warpgroups * (0.81 * multiplying + 0.036 * length) +
+                   (self->streamed ? 0.21 : 0) +
+                   (is_cached        ? 0
+                    : self->streamed ? 0.57
+                                     : 0.2);
+    double working = (double)turns * (0.52 + made->chunks * chunk + 0.0014 * depth * warpgroups);
+    double moving = (is_cached ? 0.81 : 1.1) * self->bytes / target->bytes_rate;
+    return target->launch_us - 1.25 + 0.2 + cbrt(pow(working, 3) + pow(moving, 3)) +
+           0.015 * (MOST_STAGES - made->stages);
 }
 
 static double cost(const fg_task *task, const fg_config *config)

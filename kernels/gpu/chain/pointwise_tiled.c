@@ -1,9 +1,11 @@
 /* The solver of pointwise.hip, for every GPU with matrix units. */
+#include <math.h>
+
 #include "base/integer.h"
 #include "kernels/gpu/chain/pointwise.h"
 
 enum { PIXELS, CHUNK, SPLITS, STAGES, WAVES }; /* configuration values */
-enum { MOST_SPLITS = 8, KEPT = 32 };
+enum { MOST_SPLITS = 8 };
 
 static bool applies(const fg_task *task, fg_reason *why)
 {
@@ -54,13 +56,13 @@ static double estimate(const fg_pointwise *self)
     const fg_chunking *made = &self->chunking;
     double copied = 2.0 * made->pixels * made->chunk * (!!self->streamed + !!self->stored);
     fg_effort once = {0};
-    fg_effort each = {0.14 * copied / made->threads, 2.0 * made->pixels * made->chunk + 2 * copied,
-                      copied * (0.24 + 60.0 / made->chunk)};
+    fg_effort each = {0.11 * copied / made->threads, 2.0 * made->pixels * made->chunk + 2 * copied,
+                      copied * (0.2 + 59.0 / made->chunk)};
     for (const fg_pointwise_source *one = self->sources; one < self->sources + self->source_count;
          one++) {
         double bytes = 2.0 * made->pixels * one->depth;
         fg_effort_multiply(&each, self->task, made, made->expand, made->expand.columns, one->depth);
-        each.instructions += made->expand.rows * made->expand.columns * 0.84 * one->length;
+        each.instructions += made->expand.rows * made->expand.columns * 0.65 * one->length;
         once.instructions += 3.3 * bytes / made->threads;
         once.local_bytes += bytes;
         once.far_bytes += bytes;
@@ -72,8 +74,7 @@ static double cost(const fg_task *task, const fg_config *config)
 {
     fg_pointwise self;
     fg_pointwise_read(task, &self, &(fg_reason){0});
-    lay_out(&self, config);
-    return estimate(&self);
+    return lay_out(&self, config) ? estimate(&self) : INFINITY;
 }
 
 static void try_splits(fg_pointwise *self, fg_config config, fg_shortlist *list)
@@ -92,17 +93,20 @@ static void try_splits(fg_pointwise *self, fg_config config, fg_shortlist *list)
     }
 }
 
-static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
+static void list_best(const fg_task *task, fg_shortlist *list)
 {
     static const int pixels[] = {16, 32, 48, 64, 96, 128, 192, 256};
     fg_pointwise self;
     fg_pointwise_read(task, &self, &(fg_reason){0});
-    fg_shortlist list = {all, KEPT};
     for (int i = 0; i < FG_COUNT(pixels); i++)
         for (int chunk = 32; chunk <= 128; chunk *= 2)
             for (int waves = 4; waves * task->target->wave <= 512; waves += 4)
-                try_splits(&self, (fg_config){{pixels[i], chunk, [WAVES] = waves}}, &list);
-    return list.count;
+                try_splits(&self, (fg_config){{pixels[i], chunk, [WAVES] = waves}}, list);
+}
+
+static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
+{
+    return fg_links_offer(task, list_best, all);
 }
 
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)

@@ -5,7 +5,7 @@
 #include "base/integer.h"
 #include "kernels/gpu/chain/separable.h"
 
-enum { MOST_THREADS = 512, FEWEST_ITEMS = 96, MOST_SPLITS = 8, KEPT = 48 };
+enum { MOST_THREADS = 512, FEWEST_ITEMS = 96, MOST_SPLITS = 8 };
 
 static void add_expansion(const fg_separable *self, fg_effort *once, fg_effort *each)
 {
@@ -14,10 +14,10 @@ static void add_expansion(const fg_separable *self, fg_effort *once, fg_effort *
     int cover = self->cover[0] * self->cover[1];
     int copies = self->gathers ? cover : cover * self->depth / FG_LINK_PIECE;
     fg_effort_multiply(each, self->task, made, *share, self->expand_block, self->depth);
-    each->instructions += share->rows * share->columns * 19.0 * self->expanded_length;
+    each->instructions += share->rows * share->columns * 17.0 * self->expanded_length;
     each->local_bytes += 2.0 * cover * made->chunk;
-    once->instructions += 26.0 * share->rows + (double)fg_divide_up(copies, made->threads) *
-                                                   (self->gathers ? 11.0 * self->terms : 63.0);
+    once->instructions += 19.0 * share->rows + (double)fg_divide_up(copies, made->threads) *
+                                                   (self->gathers ? 12.0 * self->terms : 86.0);
     once->local_bytes += 2.0 * cover * self->depth;
     once->far_bytes += 2.0 * cover * self->terms;
 }
@@ -31,9 +31,9 @@ static double estimate(const fg_separable *self, const fg_config *config)
     int reach = ((value[FG_OWN_H] - 1) * self->stride[0] + self->kernel[0]) *
                 ((value[FG_OWN_W] - 1) * self->stride[1] + self->kernel[1]);
     fg_effort once = {0};
-    fg_effort each = {own * width * (0.94 * taps + self->filtered_length - 1) + reach * width +
-                          0.23 * (own + reach + taps),
-                      elements * (2 + (0.16 * reach + 2.1 * taps) / own)};
+    fg_effort each = {own * width * (1.0 * taps + self->filtered_length - 1) + reach * width +
+                          0.19 * (own + reach + taps),
+                      elements * (2 + (0.12 * reach + 1.4 * taps) / own)};
     if (self->expand) {
         add_expansion(self, &once, &each);
     } else {
@@ -42,12 +42,12 @@ static double estimate(const fg_separable *self, const fg_config *config)
         each.far_bytes += self->patch_bytes;
     }
     if (!self->project) {
-        each.instructions += 2.9 * own;
+        each.instructions += 1.8 * own;
         each.far_bytes += 2 * elements;
     }
     /* Memory is slower for a chunk's short runs than for whole pixels. */
     double waste =
-        made->chunk < made->channels ? 7.5 * (!self->expand + !self->project) / made->chunk : 0;
+        made->chunk < made->channels ? 7.7 * (!self->expand + !self->project) / made->chunk : 0;
     return fg_chunking_time(self->task, made, self->bytes * (1 + waste), once, each);
 }
 
@@ -55,8 +55,7 @@ double fg_separable_cost(const fg_task *task, const fg_config *config)
 {
     fg_separable self;
     fg_separable_read(task, &self, &(fg_reason){0});
-    fg_separable_lay_out(&self, config);
-    return estimate(&self, config);
+    return fg_separable_lay_out(&self, config) ? estimate(&self, config) : INFINITY;
 }
 
 static void try_splits(fg_separable *self, fg_config config, int total, fg_shortlist *list)
@@ -97,7 +96,7 @@ static bool suits_side(int side, int size)
     return side == 1 ? size == 1 : side < 2 * size && 3 * fg_round_up(size, side) <= 4 * size + 3;
 }
 
-int fg_separable_configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
+static void list_best(const fg_task *task, fg_shortlist *list)
 {
     static const int sides[] = {1, 2, 4, 7, 8, 14, 16, 28, 64};
     static const int shares[][3] = {{1, 1, 4}, {1, 2, 2}, {2, 2, 2}, {1, 4, 2},
@@ -105,7 +104,6 @@ int fg_separable_configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
                                     {4, 7, 2}, {2, 2, 4}, {1, 7, 4}};
     fg_separable self;
     fg_separable_read(task, &self, &(fg_reason){0});
-    fg_shortlist list = {configs, KEPT};
     for (int h = 0; h < FG_COUNT(sides); h++) {
         for (int w = 0; w < FG_COUNT(sides); w++) {
             if (!suits_side(sides[h], self.output[0]) || !suits_side(sides[w], self.output[1]))
@@ -114,9 +112,13 @@ int fg_separable_configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
                 fg_config config = {{sides[h], sides[w]}};
                 memcpy(config.values + FG_OWN_H, shares[i], sizeof shares[i]);
                 if (sides[h] % shares[i][0] == 0 && sides[w] % shares[i][1] == 0)
-                    try_chunks(&self, config, &list);
+                    try_chunks(&self, config, list);
             }
         }
     }
-    return list.count;
+}
+
+int fg_separable_configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
+{
+    return fg_links_offer(task, list_best, configs);
 }

@@ -68,15 +68,17 @@ FG_DEVICE void fetch_patch(const Parameters &p, const Place &place, int chunk)
 {
     constexpr int PIECES = CHUNK / PIECE;
     u8 *to = patch_of(chunk);
+    const Element *image = address<0>(p.tensors, {place.image});
     start_copies<PATCH_H * PATCH_W * PIECES>([&](u32 i) {
         const int piece = i % PIECES, column = i / PIECES % PATCH_W, row = i / (PIECES * PATCH_W);
         const int y = place.patch_top + row, x = place.patch_left + column;
         const int channel = (place.first_chunk + chunk) * CHUNK + piece * PIECE;
         const bool inside =
             is_below(y, p.input[0]) && is_below(x, p.input[1]) && (!RAGGED || channel < CHANNELS);
-        const Index at[] = {place.image, channel, 0, y, x};
+        const Index offset =
+            channel + y * stride_of<0>(p.tensors, AXIS_H) + x * stride_of<0>(p.tensors, AXIS_W);
         return Transfer{to + row * LINE_PITCH + column * PATCH_PITCH + piece * 16,
-                        inside ? address<0>(p.tensors, at) : p.packed, inside};
+                        image + (inside ? offset : 0), inside};
     });
 }
 

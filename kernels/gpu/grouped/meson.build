@@ -1,3 +1,3 @@
-sources += files('slab.c', 'sliding.c', 'solvers.c')
+sources += files('slab.c', 'slab_hopper.c', 'sliding.c', 'solvers.c')
 gpu_kernel_sources += files('grouped_parameters.h', 'reach.h', 'slab.h', 'slab.hip',
-  'slab_input.h', 'slab_output.h', 'slab_weights.hip', 'sliding.hip')
+  'slab_hopper.hip', 'slab_input.h', 'slab_output.h', 'slab_weights.hip', 'sliding.hip')

@@ -146,7 +146,7 @@ static double waste(const fg_problem *problem, int slot, int64_t channels, int64
     bool by_pixel = fg_grouped_inner_axis(problem, slot) == FG_AXIS_C;
     int64_t bytes =
         (by_pixel ? channels : columns) * (int64_t)fg_dtype_size(problem->slots[slot].dtype);
-    return 1 + (by_pixel ? 65.0 : 91.0) / (double)bytes + (by_pixel ? 0 : 0.13);
+    return 1 + (by_pixel ? 61.0 : 88.0) / (double)bytes + (by_pixel ? 0 : 0.064);
 }
 
 static double cost(const fg_task *task, const fg_config *config)
@@ -172,18 +172,18 @@ static double cost(const fg_task *task, const fg_config *config)
         value[HALF_H];
     bool by_pixel = fg_grouped_inner_axis(problem, FG_SLOT_X) == FG_AXIS_C;
     double sharing =
-        (0.64 * operand_bytes + (by_pixel ? 0.81 : 6.3) * input_bytes + 1.0 * outputs) / 2e5;
+        (0.61 * operand_bytes + (by_pixel ? 0.92 : 6.4) * input_bytes + 0.63 * outputs) / 2e5;
     double fetching =
         (input_bytes * waste(problem, FG_SLOT_X, plan.channels, plan.input_w) +
          outputs * (double)plan.element_bytes *
              waste(problem, fg_problem_result(problem), plan.filters, 8 * value[STRIPS])) *
-        target->units / (2.5 * target->bytes_rate);
+        target->units / (2.4 * target->bytes_rate);
     double groups = (double)fg_min(together, plan.resident);
     double working = (double)(turns * together) * hypot(hypot(multiplying, sharing), fetching) *
-                     (1 + 0.11 / groups + 42.0 / (groups * (double)plan.threads));
-    double moving = fg_problem_bytes(problem) / (1.8 * target->bytes_rate);
+                     (1 + 0.11 / groups + 40.0 / (groups * (double)plan.threads));
+    double moving = fg_problem_bytes(problem) / target->bytes_rate;
     double launches = problem->slots[FG_SLOT_W].constant ? 1 : 2;
-    return launches * target->launch_us + 1.25 + cbrt(pow(working, 3) + pow(moving, 3));
+    return launches * target->launch_us + 1.25 + fmax(1.0 * working, moving);
 }
 
 /* Keeps the cheapest configurations once the list is full. */
@@ -286,7 +286,7 @@ static bool applies(const fg_task *task, fg_reason *why)
 }
 
 /* Appends a launch whose prelude has what slab.h needs. */
-static fg_launch *start(const fg_task *task, const fg_config *config, const char *program,
+static fg_launch *start(const fg_task *task, int64_t groups, int64_t depth, const char *program,
                         const char *kernel, size_t parameter_bytes, fg_recipe *recipe)
 {
     const fg_problem *problem = task->problem;
@@ -299,20 +299,20 @@ static fg_launch *start(const fg_task *task, const fg_config *config, const char
     fg_gpu_define(launch, "FILTERS", problem->conv.filters);
     fg_gpu_define(launch, "KERNEL_H", problem->conv.window.kernel[1]);
     fg_gpu_define(launch, "KERNEL_W", problem->conv.window.kernel[2]);
-    fg_gpu_define(launch, "SLAB_GROUPS", config->values[SLAB_GROUPS]);
-    fg_gpu_define(launch, "DEPTH_READ", depth_read(task, config->values[SLAB_GROUPS]));
+    fg_gpu_define(launch, "SLAB_GROUPS", groups);
+    fg_gpu_define(launch, "DEPTH_READ", depth);
     return launch;
 }
 
-static fg_buffer pack_weights(const fg_task *task, const fg_config *config, const shape *plan,
-                              fg_recipe *recipe)
+fg_buffer fg_slab_pack(const fg_task *task, int64_t groups, int64_t depth, fg_recipe *recipe)
 {
     const fg_conv *conv = &task->problem->conv;
     const fg_operand *given = &task->problem->slots[FG_SLOT_W];
-    int64_t count = plan->slabs * plan->filters * plan->depth_read *
+    int64_t count = fg_round_up(conv->groups, groups) * conv->filters * depth *
                     fg_product(conv->window.kernel, FG_SPATIAL);
-    fg_buffer packed = fg_grouped_weights(task->problem, count * plan->element_bytes, recipe);
-    fg_launch *launch = start(task, config, "slab_weights.hip", "grouped_matrix_weights",
+    fg_buffer packed =
+        fg_grouped_weights(task->problem, count * (int64_t)fg_dtype_size(given->dtype), recipe);
+    fg_launch *launch = start(task, groups, depth, "slab_weights.hip", "grouped_matrix_weights",
                               sizeof(fg_slab_packing_parameters), recipe);
     if (!launch)
         return packed;
@@ -335,9 +335,9 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
 {
     const fg_problem *problem = task->problem;
     shape plan = derive(task, config);
-    fg_buffer weights = pack_weights(task, config, &plan, recipe);
-    fg_launch *launch =
-        start(task, config, "slab.hip", "grouped_matrix", sizeof(fg_slab_parameters), recipe);
+    fg_buffer weights = fg_slab_pack(task, config->values[SLAB_GROUPS], plan.depth_read, recipe);
+    fg_launch *launch = start(task, config->values[SLAB_GROUPS], plan.depth_read, "slab.hip",
+                              "grouped_matrix", sizeof(fg_slab_parameters), recipe);
     if (!launch)
         return;
     fg_slab_parameters *parameters = launch->parameters;

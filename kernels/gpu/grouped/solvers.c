@@ -3,7 +3,8 @@
 #include "base/integer.h"
 
 const fg_solver *const fg_gpu_grouped_solvers[] = {&fg_gpu_depthwise, &fg_gpu_grouped_vector,
-                                                   &fg_gpu_grouped_matrix, NULL};
+                                                   &fg_gpu_grouped_matrix, &fg_gpu_grouped_hopper,
+                                                   NULL};
 
 bool fg_grouped_applies(const fg_problem *problem, int most, fg_reason *why)
 {

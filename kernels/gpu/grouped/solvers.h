@@ -3,7 +3,8 @@
 
 #include "kernels/gpu/launch.h"
 
-extern const fg_solver fg_gpu_depthwise, fg_gpu_grouped_vector, fg_gpu_grouped_matrix;
+extern const fg_solver fg_gpu_depthwise, fg_gpu_grouped_vector, fg_gpu_grouped_matrix,
+    fg_gpu_grouped_hopper;
 
 /* Whether there are several groups of 2 to `most` channels, evenly spaced through X. */
 bool fg_grouped_applies(const fg_problem *problem, int most, fg_reason *why);
@@ -16,6 +17,9 @@ int fg_grouped_inner_axis(const fg_problem *joined, int slot);
 
 /* Where packed weights go. They are packed at each run unless they are constant. */
 fg_buffer fg_grouped_weights(const fg_problem *problem, int64_t bytes, fg_recipe *recipe);
+
+/* Packs the weights as slab.h says, for slabs of `groups` whose tiles read `depth` channels. */
+fg_buffer fg_slab_pack(const fg_task *task, int64_t groups, int64_t depth, fg_recipe *recipe);
 
 /* Defines the strides and dilations and binds the slots, with `weights` in W's place. */
 void fg_grouped_bind(fg_recipe *recipe, fg_launch *launch, const fg_problem *joined,
