@@ -153,7 +153,7 @@ void fg_effort_multiply(fg_effort *effort, const fg_task *task, const fg_chunkin
     double steps = (double)depth / FG_LINK_TILE,
            waves = (double)chunking->threads / task->target->wave;
     double loads = steps * share.columns * (1 + (double)share.rows / block);
-    effort->instructions += 0.21 * steps * share.rows * share.columns + 0.14 * loads;
+    effort->instructions += 0.15 * steps * share.rows * share.columns + 0.12 * loads;
     effort->local_bytes += 2 * FG_LINK_TILE * FG_LINK_TILE * loads * waves;
 }
 
@@ -164,14 +164,14 @@ double fg_chunking_time(const fg_task *task, const fg_chunking *chunking, double
     const fg_target *target = task->target;
     double threads = chunking->threads, sums = 4.0 * chunking->pixels * chunking->filters;
     bool clustered = chunking->filters && chunking->splits > 1;
-    each.instructions += 42.0 + 0.013 * chunking->chunk_bytes / threads;
+    each.instructions += 66.0 + 0.011 * chunking->chunk_bytes / threads;
     each.local_bytes += chunking->chunk_bytes;
-    each.far_bytes += 0.75 * chunking->chunk_bytes;
+    each.far_bytes += 0.82 * chunking->chunk_bytes;
     if (chunking->filters)
         fg_effort_multiply(&each, task, chunking, chunking->project, chunking->project.columns,
                            chunking->chunk);
-    once.instructions += 35.0 + (clustered ? 0.16 + 1.7 / chunking->splits : 3.9) * sums / threads;
-    once.far_bytes += clustered ? 8.9 * sums : 0;
+    once.instructions += 33.0 + (clustered ? 0.13 + 2.4 / chunking->splits : 4.4) * sums / threads;
+    once.far_bytes += clustered ? 9.6 * sums : 0;
 
     double length = once.instructions + chunking->chunks * each.instructions;
     double local = once.local_bytes + chunking->chunks * each.local_bytes;
@@ -182,20 +182,20 @@ double fg_chunking_time(const fg_task *task, const fg_chunking *chunking, double
     double share = (double)chunking->groups / units, on_unit = ceil(share);
     double unit_rate = target->vector_rate / target->units;
     double issuing =
-        length * (threads + 0.82 * (double)(fg_round_up(chunking->threads, 4 * target->wave) -
+        length * (threads + 0.68 * (double)(fg_round_up(chunking->threads, 4 * target->wave) -
                                             chunking->threads));
-    double working = (on_unit - 0.16 * (on_unit - fmax(share, 1))) *
-                     (1.9 * issuing + 1.5 * local + 3.0 * far) / unit_rate;
-    double waiting = 0.56 + 0.86 * clustered + 0.27 * chunking->chunks + 0.00077 * length +
-                     (1.1 * local + 0.039 * far + 0.063 * once.far_bytes) / unit_rate;
+    double working = (on_unit - 0.14 * (on_unit - fmax(share, 1))) *
+                     (1.9 * issuing + 1.5 * local + 2.8 * far) / unit_rate;
+    double waiting = 0.52 + 0.87 * clustered + 0.29 * chunking->chunks + 0.0008 * length +
+                     (0.98 * local + 0.029 * far + 0.04 * once.far_bytes) / unit_rate;
     /* Without room beside the launch before, a work-group has no start on its weights. */
     if (2 * on_unit > chunking->resident)
-        waiting += 0.17 * chunking->chunk_bytes / unit_rate;
+        waiting += 0.095 * chunking->chunk_bytes / unit_rate;
     waiting *= fmax(on_unit / chunking->resident, 1);
     double moving = 0.85 * bytes / target->bytes_rate;
-    return target->launch_us - 1.25 + 0.023 * working +
+    return target->launch_us - 1.25 + 0.014 * working +
            sqrt(working * working + waiting * waiting + moving * moving) +
-           0.27 * fmin(moving, waiting);
+           (0.16 + 0.5 / chunking->resident / chunking->chunks) * fmin(moving, waiting);
 }
 
 void fg_shortlist_add(fg_shortlist *list, const fg_config *config, double cost)
