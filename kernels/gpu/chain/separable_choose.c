@@ -93,7 +93,10 @@ static void try_chunks(fg_separable *self, fg_config config, fg_shortlist *list)
 /* A tile's side should waste little of the image's. */
 static bool suits_side(int side, int size)
 {
-    return side == 1 ? size == 1 : side < 2 * size && 3 * fg_round_up(size, side) <= 4 * size + 3;
+    int64_t waste = fg_round_up(size, side) - size;
+    if (side == 1 || waste == 1)
+        return side > 1 || size == 1;
+    return (side < 8 ? 3 : 8) * waste <= size;
 }
 
 static void list_best(const fg_task *task, fg_shortlist *list)
