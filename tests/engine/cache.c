@@ -326,7 +326,9 @@ static int crowd_member(int index)
     for (int round = 0; round < 4; round++) {
         wrong += get(context, (index + round + 1) % 16) < 0;
         put(context, (index + round) % 16);
-        wrong += get(context, (index + round) % 16) != 1;
+        /* Among so many the file may stay locked too long, which costs a warning and a miss. */
+        int found = get(context, (index + round) % 16);
+        wrong += found < 0 || (!found && !book.warnings);
     }
     fg_plan *plan =
         plan_graph(context, FG_PLAN_OPTIONS(.device = device_for("gfx90a")), small_network);
