@@ -239,8 +239,8 @@ static double memory_time(const fg_problem *problem, const fg_target *target,
     double run = x->strides[FG_AXIS_C] == 1                         ? tiling->choice.channels
                  : x->strides[FG_AXIS_W] * tiling->across.step == 1 ? (double)tiling->across.size
                                                                     : 2;
-    double patch = (double)(tiling->patch_elements / tiling->patch_pitch * tiling->across.size) *
-                   fmax(bytes, 32 / run);
+    int64_t lines = tiling->patch_elements / tiling->patch_pitch;
+    double patch = (double)(lines * tiling->across.size) * fmax(bytes, 32 / run);
     double cached = (double)tiling->tiles * (double)tiling->stages *
                     (patch + bytes * (double)tiling->stage_weights);
     return fmax(fg_problem_bytes(problem) / 0.8, cached / 2) / target->bytes_rate;

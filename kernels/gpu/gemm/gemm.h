@@ -58,8 +58,7 @@ typedef struct fg_gemm {
     bool wgmma_order;  /* the packed weights' rows are in the order of wgmma's columns */
     int waves;         /* that hold one tile's results */
     int resident;      /* work-groups at once on each unit */
-
-    int box_bytes; /* Hopper: one row of the boxes that results leave by, or 0 */
+    int box_bytes;     /* Hopper: one row of the boxes that results leave by, or 0 */
 
     int filter_run;
     int cluster, taps;   /* as configured, or 1 */

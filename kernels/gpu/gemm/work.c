@@ -130,7 +130,7 @@ static double join_cost(const fg_gemm *gemm)
     const double handshake = 1.55, each_share = 0.13, unit_bytes_rate = 200e3;
     double bytes = (double)partial_bytes(gemm),
            readers = (double)gemm->tiles * (double)fg_min(gemm->cluster, gemm->waves);
-    return handshake + each_share * (double)(gemm->splits / gemm->cluster) +
+    return handshake + each_share * (double)gemm->splits / gemm->cluster +
            bytes / readers / unit_bytes_rate + 0.6 * bytes / gemm->task->target->bytes_rate;
 }
 
