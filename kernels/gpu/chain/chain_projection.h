@@ -4,6 +4,9 @@
 #pragma once
 
 #include "kernels/gpu/chain/chain_piece.h"
+#if SPLITS > 1
+#include "kernels/gpu/gemm/ptx_hopper.h"
+#endif
 
 // The projection's sums stay in registers from chunk to chunk.
 struct Projection {
@@ -49,6 +52,8 @@ struct Results {
                                                                                    : LINES;
     Piece<RUN> pieces[AHEAD][COLUMNS];
 
+    static FG_DEVICE void prepare(const Place &) {}
+
     FG_DEVICE void fetch(const Parameters &p, const Place &place, const Projection &projection,
                          int first = 0)
     {
@@ -81,79 +86,90 @@ struct Results {
     }
 };
 #else
-// The sums go to the start of local memory, which must be free by then, in rows of SUMS_PITCH. The
-// splits share out pieces of four filters, and a thread takes AHEAD of them together.
+// The splits share out pieces of four filters, and each sends its sums to the piece's owner. They
+// arrive at JOIN_AT, behind a barrier that counts their bytes. A thread takes AHEAD pieces
+// together.
 struct Results {
     static constexpr int RUNS = (FILTERS + 3) / 4, SHARE = (PIXELS * RUNS + SPLITS - 1) / SPLITS;
-    static constexpr int ROUNDS = (SHARE + THREADS - 1) / THREADS;
-    static constexpr int FITTING = SPLITS > 4 ? 1 : 8 / SPLITS,
-                         AHEAD = FITTING < ROUNDS ? FITTING : ROUNDS;
+    static constexpr int ROUNDS = (SHARE + THREADS - 1) / THREADS, AHEAD = ROUNDS < 4 ? ROUNDS : 4;
     Piece<4> pieces[AHEAD];
-    int offsets[AHEAD];
+
+    static FG_DEVICE u64 *barrier() { return (u64 *)area(JOIN_AT); }
+    static FG_DEVICE f32 *sums_from(int split, u32 own)
+    {
+        return (f32 *)area(JOIN_AT + 16) + (split * SHARE + own) * 4;
+    }
+
+    static FG_DEVICE void prepare(const Place &place)
+    {
+        if (threadIdx.x == 0) {
+            barrier_create(barrier(), 1);
+            barriers_publish();
+        }
+        __syncthreads();
+        synchronize_cluster();
+        const int owned = greatest(least(SHARE, PIXELS * RUNS - place.split * SHARE), 0);
+        if (threadIdx.x == 0)
+            barrier_arrive_expecting(barrier(), owned * SPLITS * 16);
+    }
 
     FG_DEVICE void fetch(const Parameters &p, const Place &place, const Projection &, int round = 0)
     {
 #pragma unroll
         for (int i = 0; i < AHEAD; i++) {
             const u32 own = (round + i) * THREADS + threadIdx.x, number = place.split * SHARE + own;
-            const int pixel = number / RUNS, filter = number % RUNS * 4;
-            pieces[i].fetch(p, place, pixel, filter);
+            pieces[i].fetch(p, place, number / RUNS, number % RUNS * 4);
             pieces[i].has_pixel &= own < SHARE;
-            offsets[i] = pixel * SUMS_PITCH + filter * sizeof(f32);
         }
     }
 
-    static FG_DEVICE void leave(const Projection &projection)
+    static FG_DEVICE void send(const Place &place, const Projection &projection)
     {
 #pragma unroll
         for (int line = 0; line < Projection::Rows::SIZE * LANE_PIXELS; line++) {
 #pragma unroll
             for (int j = 0; j < Projection::Columns::SIZE; j++) {
-                Pack<f32, RUN> pack;
+                Pack<u32, RUN> words;
 #pragma unroll
                 for (int c = 0; c < RUN; c++)
-                    pack.at[c] = projection.sum(line, j, c);
-                if (projection.owns(line, j))
-                    store_pack((f32 *)area(projection.pixel(line) * SUMS_PITCH) +
-                                   projection.filter(j),
-                               pack);
+                    words.at[c] = bit_cast<u32>(projection.sum(line, j, c));
+                const u32 number = projection.pixel(line) * RUNS + projection.filter(j) / RUN;
+                if (projection.owns(line, j) && projection.filter(j) < FILTERS)
+                    peer_store(number / SHARE, sums_from(place.split, number % SHARE), barrier(),
+                               words);
             }
         }
     }
 
-    FG_DEVICE void join(const Parameters &p)
+    FG_DEVICE void join(const Parameters &p, int round)
     {
-        Pack<f32, 4> parts[AHEAD][SPLITS] = {};
-#pragma unroll
-        for (int i = 0; i < AHEAD * SPLITS; i++)
-            if (pieces[i / SPLITS].has_pixel)
-                parts[i / SPLITS][i % SPLITS] =
-                    load_from_peer((const f32 *)area(offsets[i / SPLITS]), i % SPLITS);
 #pragma unroll
         for (int i = 0; i < AHEAD; i++) {
+            const u32 own = least((round + i) * THREADS + threadIdx.x, u32(SHARE - 1));
+            f32 sums[4] = {};
 #pragma unroll
-            for (int n = 4; n < 4 * SPLITS; n++)
-                parts[i][0].at[n % 4] += parts[i][n / 4].at[n % 4];
-            pieces[i].write(p, parts[i][0].at, pieces[i].has_pixel);
+            for (int split = 0; split < SPLITS; split++) {
+                const Pack<f32, 4> part = load_pack<4>(sums_from(split, own));
+#pragma unroll
+                for (int c = 0; c < 4; c++)
+                    sums[c] += part.at[c];
+            }
+            pieces[i].write(p, sums, pieces[i].has_pixel);
         }
     }
 
     FG_DEVICE void write(const Parameters &p, const Place &place, const Projection &projection)
     {
-        leave(projection);
-        cluster_arrive<true>();
+        send(place, projection);
         if (!FETCHES_EARLY)
             fetch(p, place, projection);
-        cluster_wait();
-        join(p);
+        barrier_wait(barrier(), 0);
+        join(p, 0);
 #pragma unroll 1
         for (int round = AHEAD; round < ROUNDS; round += AHEAD) {
             fetch(p, place, projection, round);
-            join(p);
+            join(p, round);
         }
-        // A work-group's local memory must outlast the others' reads.
-        cluster_arrive<false>();
-        cluster_wait();
     }
 };
 #endif

@@ -134,7 +134,7 @@ static void define_chunking(const fg_chunking *chunking, fg_launch *launch)
         {"WARPGROUPS", chunking->warpgroups},
         {"PROJECT_AT", chunking->project_at},
         {"PROJECT_WAVES_DOWN", chunking->project.down},
-        {"SUMS_PITCH", fg_chunking_sums_pitch(chunking)},
+        {"JOIN_AT", chunking->join_at},
         {"VECTORS_AT", chunking->vectors_at},
         {"FETCHES_EARLY", chunking->fetches_early}};
     for (int i = 0; i < FG_COUNT(macros); i++)

@@ -44,13 +44,11 @@ typedef struct fg_chunking {
     fg_tile_share expand, project;
     bool warpgroups;  /* the weights are for wgmma */
     int project_rows; /* the filters, and zeros after them */
-    int vectors_at;
+    int vectors_at, join_at;
     bool fetches_early; /* the last epilogue's operands are read with x */
     int resident;       /* work-groups on a unit */
 } fg_chunking;
 
-/* From row to row of the sums that a cluster joins; 0 if there are none. */
-int fg_chunking_sums_pitch(const fg_chunking *chunking);
 /* Fills in the fields from `project` on, given what a thread needs besides the projection: the
  * registers that it keeps, and the most that it works with. Gives false if there is no room. */
 bool fg_chunking_settle(const fg_task *task, int kept, int working, fg_chunking *chunking);

@@ -123,6 +123,9 @@ FG_RESIDENT_KERNEL(THREADS, RESIDENT) pointwise_chain(FG_PARAMETERS(Parameters) 
 #pragma unroll 1
     for (int chunk = 0; chunk < FILLED; chunk++)
         fetch_weights(p, place.first_chunk, chunk);
+#if PROJECTS
+    Results::prepare(place);
+#endif
     wait_for_earlier_launch();
     fetch_source<0, SOURCE_TERMS, SOURCE_DEPTH>(p, place, area(0));
 #if BRANCHES
@@ -160,8 +163,6 @@ FG_RESIDENT_KERNEL(THREADS, RESIDENT) pointwise_chain(FG_PARAMETERS(Parameters) 
     }
 
 #if PROJECTS
-    if (SPLITS > 1)
-        __syncthreads();
     results.write(p, place, projection);
 #endif
 }

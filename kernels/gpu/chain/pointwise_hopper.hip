@@ -116,14 +116,15 @@ struct Ring {
 
     FG_DEVICE void start() const
     {
-        if (wave_index() > 0 || !elect_lane())
-            return;
-        for (int stage = 0; stage < STAGES; stage++) {
+        const bool leads = wave_index() == 0 && elect_lane();
+        for (int stage = 0; leads && stage < STAGES; stage++) {
             barrier_create(full + stage, 1);
             barrier_create(empty + stage, WAVES);
         }
-        barriers_publish();
-        for (int stage = 0; stage < STAGES; stage++)
+        if (leads)
+            barriers_publish();
+        __syncthreads();
+        for (int stage = 0; leads && stage < STAGES; stage++)
             fill(stage);
     }
 
@@ -202,8 +203,8 @@ FG_RESIDENT_KERNEL(THREADS, 1) pointwise_hopper(FG_PARAMETERS(Parameters) p)
     ring.start();
 #if PROJECTS
     fetch_vectors(p);
-#endif
     __syncthreads();
+#endif
     wait_for_earlier_launch();
     Inputs inputs;
     inputs.fetch(p, Place(tile));

@@ -27,6 +27,9 @@ FG_RESIDENT_KERNEL(THREADS, RESIDENT) separable(FG_PARAMETERS(Parameters) p)
     const Place place(p);
     fetch_weights(p, place.first_chunk, 0);
     const Filter filter;
+#if PROJECTS
+    Results::prepare(place);
+#endif
 #if EXPANDS
     const Expansion expansion(place);
     if (place.meets_padding(p))

@@ -4,7 +4,6 @@
 //   PATCH      one chunk of what the filter reads, in lines of pixels; without an expansion, a ring
 //   MIDDLE     one chunk of what it gives
 //   RING       STAGES chunks' weights: EXPAND, TAPS, PROJECT and each epilogue's STAGED vectors
-// The projection's sums take the place of SOURCE and PATCH at the end.
 #pragma once
 
 #include "kernels/gpu/chain/chain_chunks.h"

@@ -129,9 +129,7 @@ static void place_areas(fg_separable *self, const int32_t *value, const int patc
 
     self->patch_at = FG_LINK_TILE * fg_tiles_in(self->cover[0] * self->cover[1]) * source_pitch;
     self->patch_bytes = patch[0] * self->line_pitch;
-    made->middle_at =
-        (int)fg_max(self->patch_at + (self->expand ? 1 : made->stages) * self->patch_bytes,
-                    made->pixels * fg_chunking_sums_pitch(made));
+    made->middle_at = self->patch_at + (self->expand ? 1 : made->stages) * self->patch_bytes;
     made->ring_at = made->middle_at + FG_LINK_TILE * fg_tiles_in(made->pixels) * middle_pitch;
     made->shared_bytes = made->ring_at + made->stages * made->chunk_bytes;
 }

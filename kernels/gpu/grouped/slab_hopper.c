@@ -6,7 +6,7 @@
 #include "kernels/gpu/grouped/solvers.h"
 
 enum { SLAB = 64, STRIP = 64, RUN = 8, TAPS_ACROSS = 3, MAX_TAPS_DOWN = 3, MAX_SLABS = 1 << 16 };
-enum { THREADS = 128, RESIDENT = 2, SHARED_BYTES = 73 * 1024 };
+enum { THREADS = 128, RESIDENT = 2, SHARED_BYTES = 89 * 1024 };
 
 static bool suits_window(const fg_window *window)
 {
@@ -75,8 +75,9 @@ static double cost(const fg_task *task, const fg_config *config)
                     fg_divide_up(work.slabs.value * work.workers, target->units);
     double products =
         2.0 * STRIP * SLAB * SLAB * (double)(problem->conv.window.kernel[1] * TAPS_ACROSS);
-    double multiplying = (double)steps * 2 * products * target->units / (0.8 * target->matrix_rate);
-    double moving = fg_problem_bytes(problem) / (0.8 * target->bytes_rate);
+    double multiplying =
+        (double)steps * 2 * products * target->units / (0.75 * target->matrix_rate);
+    double moving = fg_problem_bytes(problem) / (0.75 * target->bytes_rate);
     double launches = problem->slots[FG_SLOT_W].constant ? 1 : 2;
     return launches * target->launch_us + 3 + cbrt(pow(multiplying, 3) + pow(moving, 3));
 }

@@ -13,7 +13,7 @@ typedef fg_slab_parameters Parameters;
 
 constexpr int SLAB = 64, STRIP = 64, RUN = 8, TAPS = KERNEL_H * 3, STEPS = SLAB / 16;
 constexpr int PIXEL_BYTES = SLAB * sizeof(Input), LINE_BYTES = (STRIP + 8) * PIXEL_BYTES;
-constexpr int RING_LINES = 6, SUM_PITCH = STRIP + 8;
+constexpr int RING_LINES = 6, SUM_PITCH = 2 * STRIP + 8;
 static_assert(RING_LINES * LINE_BYTES + SLAB * SUM_PITCH * sizeof(f32) + 1024 <= SHARED_BYTES,
               "the solver asks for enough local memory");
 
@@ -44,10 +44,12 @@ FG_DEVICE u8 *line_at(u32 line)
 struct Step {
     Index corner[WINDOW_RANK]; // of those results
 
-    FG_DEVICE Step(const Parameters &p, Index slab, Index number)
+    FG_DEVICE Step(const Parameters &p, Index number)
     {
+        i32 worker = blockIdx.x;
+        pin(worker);
         locate<AXIS_H>(number, p.space, corner);
-        corner[AXIS_C] = slab * SLAB;
+        corner[AXIS_C] = divide(worker, p.slabs) * SLAB;
         corner[AXIS_H] = 2 * corner[AXIS_H] - 2;
         corner[AXIS_W] *= STRIP;
     }
@@ -138,53 +140,45 @@ struct Weights {
     }
 };
 
-// A wave's row of sums passes through local memory, so that the epilogue runs on runs of columns.
-// It does so while the next row is multiplied.
-struct Results {
-    Index pending = 0; // twice the step, plus the row; step 0 has no results
+// A wave's two rows of sums pass through local memory, so that the epilogue runs on runs of
+// columns. It does so while the next row is multiplied.
+FG_DEVICE f32 *staged_sums(const Thread &own)
+{
+    return (f32 *)line_at(RING_LINES) + own.wave * 16 * SUM_PITCH;
+}
 
-    static FG_DEVICE f32 *staged(const Thread &own)
-    {
-        return (f32 *)line_at(RING_LINES) + own.wave * 16 * SUM_PITCH;
-    }
-
-    FG_DEVICE void take(Index row, f32 (&sums)[STRIP / 2])
-    {
-        const Thread own;
-        products_wait<0>();
-        synchronize_wave();
-        f32 *to = staged(own) + own.lane / 4 * SUM_PITCH + own.lane % 4 * 2;
+FG_DEVICE void stage(int row, f32 (&sums)[STRIP / 2])
+{
+    const Thread own;
+    products_wait<0>();
+    synchronize_wave();
+    f32 *to = staged_sums(own) + own.lane / 4 * SUM_PITCH + row * STRIP + own.lane % 4 * 2;
 #pragma unroll
-        for (int i = 0; i < STRIP / 2; i += 2) {
-            pin(sums[i]);
-            pin(sums[i + 1]);
-            store_pack(to + i / 2 % 2 * 8 * SUM_PITCH + i / 4 * 8,
-                       Pack<f32, 2>{{sums[i], sums[i + 1]}});
-        }
-        synchronize_wave();
-        pending = row;
+    for (int i = 0; i < STRIP / 2; i += 2) {
+        pin(sums[i]);
+        pin(sums[i + 1]);
+        store_pack(to + i / 2 % 2 * 8 * SUM_PITCH + i / 4 * 8,
+                   Pack<f32, 2>{{sums[i], sums[i + 1]}});
     }
+}
 
-    FG_DEVICE void write(const Parameters &p, Index slab)
-    {
-        const Thread own;
-        Step step(p, slab, pending / 2);
-        Index *corner = step.corner;
-        corner[AXIS_H] += pending % 2;
-        const int column = own.lane % 8 * RUN;
-        const int count = count_before(p.space.shape[AXIS_W], corner[AXIS_W] + column, RUN);
-        const bool inside = is_below(corner[AXIS_H], p.space.shape[AXIS_H]) && count > 0;
-#pragma unroll 1
-        for (int filter = own.lane / 8; filter < 16 && inside; filter += 4) {
-            const Index at[] = {corner[AXIS_N], corner[AXIS_C] + own.wave * 16 + filter,
-                                corner[AXIS_D], corner[AXIS_H], corner[AXIS_W] + column};
-            const f32 *from = staged(own) + filter * SUM_PITCH + column;
-            const Pack<f32, 4> halves[] = {load_pack<4>(from), load_pack<4>(from + 4)};
-            run<After, AXIS_W>(p.tensors, at, bit_cast<Pack<f32, RUN>>(halves).at,
-                               RAGGED ? count : RUN);
-        }
+FG_DEVICE void write(const Parameters &p, const Step &step)
+{
+    const Thread own;
+    const Index *corner = step.corner;
+    Index at[] = {corner[AXIS_N], corner[AXIS_C] + own.wave * 16 + own.lane / 16, corner[AXIS_D],
+                  corner[AXIS_H] + own.lane / 8 % 2, corner[AXIS_W] + own.lane % 8 * RUN};
+    const int count = count_before(p.space.shape[AXIS_W], at[AXIS_W], RUN);
+    if (!is_below(at[AXIS_H], p.space.shape[AXIS_H]) || count <= 0)
+        return;
+    const f32 *from = staged_sums(own) + own.lane / 16 * SUM_PITCH + own.lane % 16 * RUN;
+#pragma unroll 4
+    for (int i = 0; i < 8; i++, at[AXIS_C] += 2, from += 2 * SUM_PITCH) {
+        const Pack<f32, 4> halves[] = {load_pack<4>(from), load_pack<4>(from + 4)};
+        run<After, AXIS_W>(p.tensors, at, bit_cast<Pack<f32, RUN>>(halves).at,
+                           RAGGED ? count : RUN);
     }
-};
+}
 
 FG_RESIDENT_KERNEL(THREADS, 2) grouped_hopper(FG_PARAMETERS(Parameters) p)
 {
@@ -197,36 +191,35 @@ FG_RESIDENT_KERNEL(THREADS, 2) grouped_hopper(FG_PARAMETERS(Parameters) p)
                 end = least((worker + 1) * share, total);
     Weights weights;
     Rows rows;
-    Results results;
     if (CONSTANT_WEIGHTS)
         weights.fetch(p, slab);
     wait_for_earlier_launch();
     if (!CONSTANT_WEIGHTS)
         weights.fetch(p, slab);
-    rows.fetch(p, Step(p, slab, first), true);
+    rows.fetch(p, Step(p, first), true);
     rows.place(0);
-    rows.fetch(p, Step(p, slab, first + 1), first + 1 < end);
-    u32 line = 0; // where this step's rows are
+    rows.fetch(p, Step(p, first + 1), first + 1 < end);
+    u32 age = 0;
 #pragma unroll 1
-    for (Index number = first; number <= end; number++, line = (line + 2) % RING_LINES) {
+    for (Index number = first; number <= end; number++, age++) {
+        const u32 line = 2 * (age % (RING_LINES / 2)); // where this step's rows are
+        const bool multiplies = age > 0 && number < end && Step(p, number).corner[AXIS_H] >= 0;
+        // No rows are in registers during the epilogue. Step 0 stands for any without results.
         auto advance = [&] {
             rows.place((line + 2) % RING_LINES);
-            rows.fetch(p, Step(p, slab, number + 2), number + 2 < end);
+            write(p, Step(p, age > 1 ? number - 1 : 0));
+            rows.fetch(p, Step(p, number + 2), number + 2 < end);
         };
         __syncthreads();
-        if (number == first || number == end || Step(p, slab, number).corner[AXIS_H] < 0) {
+        if (!multiplies) {
             advance();
-            results.write(p, slab);
-            results.pending = 0;
             continue;
         }
         f32 sums[STRIP / 2];
         weights.multiply(line + RING_LINES - 2, sums);
         advance();
-        results.write(p, slab);
-        results.take(2 * number, sums);
+        stage(0, sums);
         weights.multiply(line + RING_LINES - 1, sums);
-        results.write(p, slab);
-        results.take(2 * number + 1, sums);
+        stage(1, sums);
     }
 }

@@ -155,7 +155,7 @@ static double cost(const fg_task *task, const fg_config *config)
     double instructions = 120 + 5.0 * (double)counts.sums +
                           blocks * (double)(counts.products + counts.inputs +
                                             load_cost * counts.input_loads + counts.weights);
-    double issuing = threads * instructions / (0.45 * target->vector_rate);
+    double issuing = threads * instructions / (0.37 * target->vector_rate);
     double waiting = 0.3 * blocks + instructions / 1000;
     bool crossed = fg_grouped_inner_axis(&joined, FG_SLOT_X) !=
                    fg_grouped_inner_axis(&joined, fg_problem_result(&joined));

@@ -15,12 +15,3 @@ template <class T> FG_DEVICE u32 minimum_pair(u32 a, u32 b)
     return narrow_pair<T, false>(minimum(widen(x.at[0]), widen(y.at[0])),
                                  minimum(widen(x.at[1]), widen(y.at[1])));
 }
-
-// The whole barrier is taken at its second half.
-template <bool PUBLISH> FG_DEVICE void cluster_arrive() {}
-FG_DEVICE void cluster_wait() { fg_simulator_cluster_barrier(); }
-
-FG_DEVICE Pack<f32, 4> load_from_peer(const f32 *local, int rank)
-{
-    return load_pack<4>((const f32 *)fg_simulator_peer(rank, local));
-}
