@@ -50,7 +50,7 @@ typedef struct fg_solver {
     int variant;      /* for solvers that share their functions, such as a tile size */
 
     bool (*applies)(const fg_task *task, fg_reason *why); /* NULL: to every problem */
-    /* Fills zeroed configurations and gives their count, at least 1. NULL: one, all zeros. */
+    /* Fills zeroed configurations and gives their count, 0 if none fits. NULL: one, all zeros. */
     int (*configs)(const fg_task *task, fg_config configs[FG_MAX_CONFIGS]);
     /* Estimated microseconds for a run, launch overheads and conversions included. Untuned, the
      * cheapest configuration of the cheapest solver wins. */

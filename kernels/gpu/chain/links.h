@@ -1,4 +1,4 @@
-/* What the solvers of separable.hip and pointwise.hip share. */
+/* What the solvers of the chains share. */
 #pragma once
 
 #include "kernels/gpu/chain/chain_parameters.h"

@@ -89,15 +89,15 @@ static double estimate(const fg_pointwise *self)
         2.0 * WARPGROUP_PIXELS * CHUNK * depth * target->units / target->matrix_rate;
     bool is_cached = 3 * self->bytes < 2 * (double)target->l2_bytes;
     double warpgroups = (double)made->pixels / WARPGROUP_PIXELS;
-    double chunk = 0.12 + 0.0089 * length + 0.72 * multiplying +
-                   warpgroups * (0.61 * multiplying + 0.055 * length) +
+    double chunk = 0.15 + 0.014 * length + 0.55 * multiplying +
+                   warpgroups * (0.73 * multiplying + 0.047 * length) +
                    (self->streamed ? 0.22 : 0) +
                    (is_cached        ? 0
                     : self->streamed ? 0.58
-                                     : 0.19);
-    double working = (double)turns * (0.48 + made->chunks * chunk + 0.0015 * depth * warpgroups);
-    double moving = (is_cached ? 0.78 : 1.1) * self->bytes / target->bytes_rate;
-    return target->launch_us - 1.25 + 0.12 + cbrt(pow(working, 3) + pow(moving, 3)) +
+                                     : 0.2);
+    double working = (double)turns * (0.5 + made->chunks * chunk + 0.0015 * depth * warpgroups);
+    double moving = (is_cached ? 0.79 : 1.1) * self->bytes / target->bytes_rate;
+    return target->launch_us - 1.25 + 0.15 + cbrt(pow(working, 3) + pow(moving, 3)) +
            0.014 * (MOST_STAGES - made->stages);
 }
 

@@ -55,14 +55,14 @@ static double estimate(const fg_pointwise *self)
     const fg_chunking *made = &self->chunking;
     double copied = 2.0 * made->pixels * made->chunk * (!!self->streamed + !!self->stored);
     fg_effort once = {0};
-    fg_effort each = {0.078 * copied / made->threads, 2.0 * made->pixels * made->chunk + 2 * copied,
-                      copied * (0.13 + 98.0 / made->chunk)};
+    fg_effort each = {0.086 * copied / made->threads, 2.0 * made->pixels * made->chunk + 2 * copied,
+                      copied * (0.17 + 85.0 / made->chunk)};
     for (const fg_pointwise_source *one = self->sources; one < self->sources + self->source_count;
          one++) {
         double bytes = 2.0 * made->pixels * one->depth;
         fg_effort_multiply(&each, self->task, made, made->expand, made->expand.columns, one->depth);
-        each.instructions += made->expand.rows * made->expand.columns * 0.46 * one->length;
-        once.instructions += 2.3 * bytes / made->threads;
+        each.instructions += made->expand.rows * made->expand.columns * 0.53 * one->length;
+        once.instructions += 2.9 * bytes / made->threads;
         once.local_bytes += bytes;
         once.far_bytes += bytes;
     }

@@ -1,11 +1,10 @@
-// A depthwise convolution with the dense one that expands its channels before it, the 1x1 that
-// projects them after it, or both. The wide tensors between them stay in local memory.
+// A depthwise convolution with the dense one that expands its channels before it (EXPANDS), the 1x1
+// that projects them after it (PROJECTS), both or neither. The wide tensors stay in local memory.
 //
-// A work-group takes TILE_H x TILE_W pixels through CHUNKS chunks of CHUNK channels. For each it
-// expands the patch that the tile needs, filters it, and adds the projection to sums in registers.
-// SPLITS work-groups share a tile's channels; with a projection they are a cluster, and add their
-// sums in a fixed order. Weights pass through a ring of STAGES, and the first chunk's arrive while
-// the launch before is still running. The prelude has the programs Expanded, Filtered and After.
+// A work-group takes TILE_H x TILE_W pixels through its chunks of channels. For each it expands the
+// patch that the tile needs, filters it, and adds the projection to sums in registers. SPLITS
+// work-groups share a tile's channels. The first chunk's weights arrive while the launch before is
+// still running. The prelude has the programs Expanded, Filtered and After.
 #include "kernels/gpu/chain/separable_links.h"
 #if PROJECTS
 #include "kernels/gpu/chain/chain_projection.h"

@@ -14,10 +14,10 @@ static void add_expansion(const fg_separable *self, fg_effort *once, fg_effort *
     int cover = self->cover[0] * self->cover[1];
     int copies = self->gathers ? cover : cover * self->depth / FG_LINK_PIECE;
     fg_effort_multiply(each, self->task, made, *share, self->expand_block, self->depth);
-    each->instructions += share->rows * share->columns * 15.0 * self->expanded_length;
+    each->instructions += share->rows * share->columns * 16.0 * self->expanded_length;
     each->local_bytes += 2.0 * cover * made->chunk;
-    once->instructions += 6.8 * share->rows + (double)fg_divide_up(copies, made->threads) *
-                                                  (self->gathers ? 10.0 * self->terms : 84.0);
+    once->instructions += 17.0 * share->rows + (double)fg_divide_up(copies, made->threads) *
+                                                   (self->gathers ? 12.0 * self->terms : 91.0);
     once->local_bytes += 2.0 * cover * self->depth;
     once->far_bytes += 2.0 * cover * self->terms;
 }
@@ -32,8 +32,8 @@ static double estimate(const fg_separable *self, const fg_config *config)
                 ((value[FG_OWN_W] - 1) * self->stride[1] + self->kernel[1]);
     fg_effort once = {0};
     fg_effort each = {own * width * (1.0 * taps + self->filtered_length - 1) + reach * width +
-                          0.23 * (own + reach + taps),
-                      elements * (2 + (0.12 * reach + 1.5 * taps) / own)};
+                          0.22 * (own + reach + taps),
+                      elements * (2 + (0.11 * reach + 1.1 * taps) / own)};
     if (self->expand) {
         add_expansion(self, &once, &each);
     } else {
@@ -42,12 +42,12 @@ static double estimate(const fg_separable *self, const fg_config *config)
         each.far_bytes += self->patch_bytes;
     }
     if (!self->project) {
-        each.instructions += 5.3 * own;
+        each.instructions += 3.2 * own;
         each.far_bytes += 2 * elements;
     }
     /* Memory is slower for a chunk's short runs than for whole pixels. */
     double waste =
-        made->chunk < made->channels ? 8.1 * (!self->expand + !self->project) / made->chunk : 0;
+        made->chunk < made->channels ? 7.0 * (!self->expand + !self->project) / made->chunk : 0;
     return fg_chunking_time(self->task, made, self->bytes * (1 + waste), once, each);
 }
 

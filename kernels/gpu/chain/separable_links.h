@@ -1,4 +1,4 @@
-// What separable.hip does with one chunk of channels: expand, filter and project.
+// What separable.hip does with one chunk of channels: expand it and filter it.
 #pragma once
 
 #include "kernels/gpu/chain/separable_input.h"

@@ -142,6 +142,11 @@ double fg_gemm_launch_cost(const fg_gemm *gemm, double busy, double bytes)
     double wanted =
         (double)gemm->tiles / (double)(gemm->conv.groups * gemm->row_tiles * gemm->column_tiles);
     double speed = fg_gemm_fits_cache(gemm, bytes) ? 3 : 0.88;
+    /* A group that has less than a cache line of each pixel gets about half of that. */
+    int64_t group_bytes =
+        gemm->conv.channels * (int64_t)fg_dtype_size(gemm->task->problem->slots[FG_SLOT_X].dtype);
+    if (gemm->task->problem->conv.groups > 1 && group_bytes < 128)
+        speed /= 2;
     double memory = wanted * bytes / (speed * target->bytes_rate);
     return target->launch_us + fg_gemm_overlap(busy, memory) + join_cost(gemm);
 }

@@ -146,7 +146,7 @@ static double waste(const fg_problem *problem, int slot, int64_t channels, int64
     bool by_pixel = fg_grouped_inner_axis(problem, slot) == FG_AXIS_C;
     int64_t bytes =
         (by_pixel ? channels : columns) * (int64_t)fg_dtype_size(problem->slots[slot].dtype);
-    return 1 + (by_pixel ? 60.0 : 89.0) / (double)bytes + (by_pixel ? 0 : 0.023);
+    return 1 + (by_pixel ? 60.0 : 88.0) / (double)bytes + (by_pixel ? 0 : 0.038);
 }
 
 static double cost(const fg_task *task, const fg_config *config)
@@ -162,7 +162,7 @@ static double cost(const fg_task *task, const fg_config *config)
     double outputs = (double)(TILE * value[HALF_H] * value[STRIPS] * plan.filters);
     double terms = (double)(plan.depth_read * kernel[1] * kernel[2]);
     double input_bytes = (double)(plan.input_h * plan.input_w * plan.channels * plan.element_bytes);
-    double multiplying = 2.3 * outputs * terms * target->units /
+    double multiplying = 2.4 * outputs * terms * target->units /
                          fg_matrix_rate(target, problem->slots[FG_SLOT_X].dtype, task->math);
     double operand_bytes =
         outputs * terms * (double)plan.element_bytes / TILE *
@@ -172,7 +172,7 @@ static double cost(const fg_task *task, const fg_config *config)
         value[HALF_H];
     bool by_pixel = fg_grouped_inner_axis(problem, FG_SLOT_X) == FG_AXIS_C;
     double sharing =
-        (0.61 * operand_bytes + (by_pixel ? 2.3 : 6.7) * input_bytes + 0.26 * outputs) / 2e5;
+        (0.63 * operand_bytes + (by_pixel ? 1.8 : 6.4) * input_bytes + 0.44 * outputs) / 2e5;
     double fetching =
         (input_bytes * waste(problem, FG_SLOT_X, plan.channels, plan.input_w) +
          outputs * (double)plan.element_bytes *
@@ -180,7 +180,7 @@ static double cost(const fg_task *task, const fg_config *config)
         target->units / (2.4 * target->bytes_rate);
     double groups = (double)fg_min(together, plan.resident);
     double working = (double)(turns * together) * hypot(hypot(multiplying, sharing), fetching) *
-                     (1 + 0.15 / groups + 43.0 / (groups * (double)plan.threads));
+                     (1 + 0.14 / groups + 40.0 / (groups * (double)plan.threads));
     double moving = fg_problem_bytes(problem) / target->bytes_rate;
     double launches = problem->slots[FG_SLOT_W].constant ? 1 : 2;
     return launches * target->launch_us + 1.25 + fmax(1.0 * working, moving);
