@@ -101,6 +101,15 @@ static void leaves_views_in_place(void **state)
                               "- {op: reshape, in: j, out: y, shape: [2, -1]}\n"
                               "outputs: [y]\n",
                  "c | r | j (view) | y (view)");
+    /* An operand that a later step also reads, and a concat inside another. */
+    assert_steps(CONV_TENSORS "nodes:\n"
+                              "- {op: conv, in: [x, w], out: c, pad: 1}\n"
+                              "- {op: max_pool, in: c, out: p, kernel: 3, stride: 1, pad: 1}\n"
+                              "- {op: concat, in: [c, p], out: j}\n"
+                              "- {op: relu, in: z, out: r}\n"
+                              "- {op: concat, in: [j, r], out: y}\n"
+                              "outputs: [y]\n",
+                 "c | p | j (view) | r | y (view)");
     assert_steps("inputs: {x: {shape: [2, 3, 4, 5], layout: nhwc}}\n"
                  "nodes: [{op: reshape, in: x, out: y, shape: [2, 4, 15]}]\n"
                  "outputs: {y: {layout: channels_last}}\n",

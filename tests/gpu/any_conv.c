@@ -59,7 +59,8 @@ static geometry draw_geometry(uint64_t *random)
     return drawn;
 }
 
-static bool offer(const char *solver, uint64_t *random)
+/* A `round` problem has the newest target, the commonest type and whole slabs of channels. */
+static bool offer(const char *solver, bool round, uint64_t *random)
 {
     static const char *const targets[] = {"gfx906",  "gfx908",  "gfx90a", "gfx942", "gfx1030",
                                           "gfx1100", "gfx1201", "sm_80",  "sm_90"};
@@ -78,6 +79,11 @@ static bool offer(const char *solver, uint64_t *random)
     int layout = PICK(random, 0, 1), result_layout = layout ^ PICK(random, 0, 0, 0, 1);
     bool constant = PICK(random, 0, 1, 1);
     geometry drawn = draw_geometry(random);
+    if (round) {
+        options.where = "sm_90";
+        type = 1;
+        filters = channels = groups * PICK(random, 8, 16, 32, 64);
+    }
 
     char x[96], w[96], y[96], node[128];
     snprintf(x, sizeof x, "%d, %d, %s", batch, channels, drawn.input.text);
@@ -115,7 +121,7 @@ static void accepted_problems_are_computed_correctly(void **state)
             random = random * 131 + (uint64_t)*letter;
         int taken = 0;
         for (int offers = 0; taken < wanted->count && offers < MAX_OFFERS; offers++)
-            taken += offer(solver->name, &random);
+            taken += offer(solver->name, offers >= MAX_OFFERS / 4, &random);
         /* A real card has only its own maker's solvers. */
         if (!taken && !getenv("FUSEGRAPH_TEST_DEVICE"))
             fail_msg("%s took none of %d problems", solver->name, MAX_OFFERS);
