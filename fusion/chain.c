@@ -138,7 +138,7 @@ static fg_status solve(chainer *self, fg_step *step, const fg_decision *decision
 {
     bool shareable = !fg_request_bans(self->request, step->region);
     int twin = shareable ? fg_table_find(&self->solved, fg_step_key(step)) : -1;
-    if (twin >= 0) {
+    if (twin >= 0 && self->solutions) {
         step->solution = self->solutions[twin];
         return FG_OK;
     }

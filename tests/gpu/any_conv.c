@@ -83,6 +83,7 @@ static bool offer(const char *solver, bool round, uint64_t *random)
         options.where = "sm_90";
         type = 1;
         filters = channels = groups * PICK(random, 8, 16, 32, 64);
+        groups = PICK(random, 0, 0, 1) ? channels : groups;
     }
 
     char x[96], w[96], y[96], node[128];

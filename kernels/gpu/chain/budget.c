@@ -100,8 +100,10 @@ fg_tile_share fg_share_tiles(int rows, int columns, int waves)
 /* The registers that a thread may have when a unit holds so many work-groups. */
 static int register_room(const fg_target *target, int threads, int groups)
 {
+    /* Half of gfx908's are for matrix sums alone. */
+    int registers = target->unit_registers / (target->matrix == FG_MATRIX_CDNA1 ? 2 : 1);
     int waves_in_quarter = (threads / target->wave * groups + 3) / 4;
-    return (int)fg_min(target->unit_registers / 4 / target->wave / waves_in_quarter / 8 * 8, 240);
+    return (int)fg_min(registers / 4 / target->wave / waves_in_quarter / 8 * 8, 240);
 }
 
 bool fg_chunking_settle(const fg_task *task, int kept, int working, fg_chunking *chunking)
@@ -175,7 +177,7 @@ double fg_chunking_time(const fg_task *task, const fg_chunking *chunking, double
     double far = once.far_bytes + chunking->chunks * each.far_bytes;
     /* Clusters of more than two leave some units idle. */
     int cluster = clustered ? chunking->splits : 1;
-    double units = target->units * (cluster > 6 ? 80 : cluster > 2 ? 91 : 100) / 100;
+    int units = target->units * (cluster > 6 ? 80 : cluster > 2 ? 91 : 100) / 100;
     double share = (double)chunking->groups / units, on_unit = ceil(share);
     double unit_rate = target->vector_rate / target->units;
     double issuing =
