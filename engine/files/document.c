@@ -74,9 +74,9 @@ static int line_at(const builder *b, size_t offset)
 static fg_status encoding_error(const builder *b)
 {
     size_t offset = b->parser.problem_offset;
-    fg_document_set_error(b->document, line_at(b, offset), "not UTF-8 text: %s (0x%02x at byte %zu)",
-                          b->parser.problem, offset < b->length ? b->text[offset] & 0xff : 0,
-                          offset);
+    fg_document_set_error(b->document, line_at(b, offset),
+                          "not UTF-8 text: %s (0x%02x at byte %zu)", b->parser.problem,
+                          offset < b->length ? b->text[offset] & 0xff : 0, offset);
     return FG_ERROR_GRAPH;
 }
 
