@@ -1,5 +1,6 @@
 /* Spares a new batch size its compiles. The cache remembers which kernels ran each convolution at
- * which batch, and a step keeps those of a nearby batch unless others promise to be much faster. */
+ * which batch, and steps keep those of a nearby batch while the plan stays nearly as fast. */
+#include <math.h>
 #include <string.h>
 
 #include "base/integer.h"
@@ -19,7 +20,14 @@ typedef struct history {
     int count;
 } history;
 
-static double most_cost(double least) { return 1.2 * least + 0.5; }
+/* A step and its twins. */
+typedef struct kind {
+    const fg_step *step;
+    int count;
+} kind;
+
+/* How much longer than its best estimate a plan may take. */
+static double most_loss(double least) { return 0.15 * least + 0.5; }
 
 static bool has_batch(const fg_problem *problem)
 {
@@ -93,8 +101,10 @@ static fg_status shelve(fg_plan *plan, const fg_step *step, const fg_decision *d
     return record.label ? fg_shelf_add(&plan->reused, &plan->arena, record) : fg_out_of_memory();
 }
 
-static fg_status reuse_for(fg_plan *plan, const fg_step *step, fg_arena *arena)
+/* Takes what the choice loses out of `allowance`. */
+static fg_status reuse_for(fg_plan *plan, kind alike, double *allowance, fg_arena *arena)
 {
+    const fg_step *step = alike.step;
     fg_request request = plan->request;
     request.scratch_limit = plan->schedule.scratch_limit;
     history past;
@@ -105,7 +115,10 @@ static fg_status reuse_for(fg_plan *plan, const fg_step *step, fg_arena *arena)
     fg_candidate *candidates;
     int count;
     FG_TRY(fg_select_all(&request, step->region, &step->parts, arena, &candidates, &count));
-    for (int i = 0; i < count && candidates[i].cost <= most_cost(step->solution.cost); i++) {
+    for (int i = 0; i < count; i++) {
+        double loss = alike.count * fmax(candidates[i].cost - step->solution.cost, 0);
+        if (loss > *allowance)
+            break;
         const fg_decision *decision = &candidates[i].decision;
         if (step->solution.insisted && strcmp(decision->solver, step->solution.solver->name) != 0)
             continue;
@@ -113,30 +126,47 @@ static fg_status reuse_for(fg_plan *plan, const fg_step *step, fg_arena *arena)
         FG_TRY(fg_select_pinned(&request, &step->parts, decision, arena, &other.solution));
         fg_hash kernels = kernels_of(&other);
         const use *found = find_near(&past, &kernels);
-        if (found)
+        if (found) {
+            *allowance -= loss;
             return shelve(plan, step, decision, found->batch);
+        }
     }
     return FG_OK;
 }
 
-/* Gives 1 the first time that a step's problems are seen, 0 after that, and -1 without memory. */
-static int first_sight(fg_table *seen, fg_arena *arena, const fg_step *step)
+static fg_status list_kinds(fg_plan *plan, kind **kinds, int *count)
 {
-    if (fg_table_find(seen, fg_step_key(step)) >= 0)
-        return 0;
-    return fg_table_set(seen, arena, fg_step_key(step), 0) ? 1 : -1;
+    fg_arena *arena = &plan->schedule_arena;
+    fg_table seen = {0};
+    *kinds = FG_NEW(arena, kind, plan->schedule.step_count);
+    *count = 0;
+    if (!*kinds)
+        return fg_out_of_memory();
+    for (int i = 0; i < plan->schedule.step_count; i++) {
+        const fg_step *step = &plan->schedule.steps[i];
+        int index = fg_table_find(&seen, fg_step_key(step));
+        if (index < 0) {
+            index = (*count)++;
+            if (!fg_table_set(&seen, arena, fg_step_key(step), index))
+                return fg_out_of_memory();
+        }
+        (*kinds)[index] = (kind){step, (*kinds)[index].count + 1};
+    }
+    return FG_OK;
 }
 
 fg_status fg_plan_reuse_kernels(fg_plan *plan)
 {
-    fg_table seen = {0};
-    for (int i = 0; i < plan->schedule.step_count; i++) {
-        const fg_step *step = &plan->schedule.steps[i];
-        int first = first_sight(&seen, &plan->schedule_arena, step);
+    kind *kinds;
+    int count;
+    FG_TRY(list_kinds(plan, &kinds, &count));
+    double least = 0;
+    for (int i = 0; i < count; i++)
+        least += kinds[i].count * kinds[i].step->solution.cost;
+    double allowance = most_loss(least);
+    for (int i = 0; i < count; i++) {
         fg_arena arena = {plan->graph->host};
-        fg_status status = first < 0 ? fg_out_of_memory()
-                           : first   ? reuse_for(plan, step, &arena)
-                                     : FG_OK;
+        fg_status status = reuse_for(plan, kinds[i], &allowance, &arena);
         fg_arena_release(&arena);
         FG_TRY(status);
     }
@@ -146,15 +176,14 @@ fg_status fg_plan_reuse_kernels(fg_plan *plan)
 fg_status fg_plan_keep_uses(fg_plan *plan)
 {
     fg_arena *arena = &plan->schedule_arena;
-    fg_table seen = {0};
     fg_shelf kept = {0};
-    for (int i = 0; i < plan->schedule.step_count; i++) {
-        const fg_step *step = &plan->schedule.steps[i];
-        int first = first_sight(&seen, arena, step);
+    kind *kinds;
+    int count;
+    FG_TRY(list_kinds(plan, &kinds, &count));
+    for (int i = 0; i < count; i++) {
+        const fg_step *step = kinds[i].step;
         history past;
-        if (first < 0)
-            return fg_out_of_memory();
-        if (!first || !is_new(plan, step, arena, &past))
+        if (!is_new(plan, step, arena, &past))
             continue;
         if (past.count == MOST_USES)
             memmove(past.uses, past.uses + 1, (size_t)--past.count * sizeof(use));

@@ -2,6 +2,8 @@
 # those that call simulator.h. Where the simulator cannot be built, they find no GPU.
 simulator_env = environment({'ROCM_PATH': meson.current_build_dir(),
   'CUDA_PATH': meson.current_build_dir()})
+# LeakSanitizer misreads the thread-local storage of loaded kernels, and then crashes at exit.
+simulator_env.append('ASAN_OPTIONS', 'intercept_tls_get_addr=0')
 simulator_libraries = []
 simulator_dep = disabler()
 

@@ -175,7 +175,7 @@ static double cost(const fg_task *task, const fg_config *config)
 /* Only the few cheapest, because tuning compiles each for five tile sizes. */
 static int configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
 {
-    enum { OFFERED = 4 };
+    enum { OFFERED = 6 };
     layout l = lay_out(task);
     fg_reason why;
     double costs[FG_MAX_CONFIGS];
