@@ -155,12 +155,17 @@ static fg_status collect_offers(selector *self)
 {
     bool gpu = self->request->target->vendor != FG_VENDOR_CPU;
     const fg_solver *solver;
+    int count = 0;
+    for (int i = 0; (solver = self->request->solver_at(i)); i++)
+        count += solver->gpu == gpu && is_for(solver, self->parts);
+    if (!(self->offers = FG_NEW(&self->scratch, offer, count)))
+        return fg_out_of_memory();
     for (int i = 0; (solver = self->request->solver_at(i)); i++) {
         if (solver->gpu != gpu || !is_for(solver, self->parts))
             continue;
-        offer *made = FG_APPEND(&self->scratch, self->offers, self->offer_count);
+        offer *made = &self->offers[self->offer_count++];
         fg_config *configs = FG_NEW(&self->scratch, fg_config, self->parts->count);
-        if (!made || !configs)
+        if (!configs)
             return fg_out_of_memory();
         *made = (offer){.solver = solver, .configs = configs};
         made->fits = is_allowed(self, solver, &made->why) && price(self, made);
