@@ -28,8 +28,8 @@ class Comparison:
 
 
 def _is_torch(tensor: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(tensor, torch.Tensor)
+    # Another thread may be halfway through importing it.
+    return isinstance(tensor, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def stream_address(stream: object, tensors: Mapping[str, Any]) -> int:

@@ -4,6 +4,8 @@ import gc
 import logging
 import re
 import subprocess
+import sys
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -77,6 +79,11 @@ def test_a_built_graph_runs_as_one_verified_step():
 )
 def test_any_host_tensor_gives_the_same_result(layout, x):
     assert Plan(block(layout), device="cpu").run({"x": x})["y"].tolist() == RESULT
+
+
+def test_a_plan_runs_while_torch_is_half_imported(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", types.ModuleType("torch"))
+    assert Plan(block(), device="cpu").run({"x": IMAGE})["y"].tolist() == RESULT
 
 
 def test_a_given_output_is_written_in_place_even_with_gaps():
