@@ -13,6 +13,16 @@ static const char *card(const check_options *options)
     return device && *device && strncmp(options->where, "cpu", 3) != 0 ? device : NULL;
 }
 
+/* Each check has a context of its own, and a driver takes long to start a card that none holds. */
+static void hold_card(const char *name)
+{
+    static fg_context *holder;
+    fg_device *device;
+    if (!holder)
+        assert_ok(fg_context_create(FG_CONTEXT_OPTIONS(.threads = 1), &holder));
+    assert_ok(fg_device_get(holder, name, &device));
+}
+
 static void check_configs(fg_plan *plan, const fg_step *step, const char *text)
 {
     fg_rig rig;
@@ -68,6 +78,8 @@ bool check_graph(const check_options *options, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
+    if (card(options))
+        hold_card(card(options));
     unsigned mask = !strcmp(options->where, "cpu:portable") ? ~0u
                     : !strcmp(options->where, "cpu:avx2")   ? ~(unsigned)FG_CPU_AVX2
                                                             : 0;
