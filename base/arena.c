@@ -31,7 +31,7 @@ static block *add_block(fg_arena *arena, size_t bytes)
     return added;
 }
 
-static void *take(fg_arena *arena, size_t bytes)
+void *fg_arena_take(fg_arena *arena, size_t bytes)
 {
     if (bytes > PTRDIFF_MAX)
         return NULL;
@@ -50,13 +50,13 @@ void *fg_arena_allocate(fg_arena *arena, size_t count, size_t size)
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes))
         return NULL;
-    void *memory = take(arena, bytes);
+    void *memory = fg_arena_take(arena, bytes);
     return memory ? memset(memory, 0, bytes) : NULL;
 }
 
 void *fg_arena_copy(fg_arena *arena, const void *data, size_t bytes)
 {
-    void *memory = take(arena, bytes);
+    void *memory = fg_arena_take(arena, bytes);
     return memory && bytes ? memcpy(memory, data, bytes) : memory;
 }
 
@@ -94,7 +94,7 @@ static char *extend(fg_text *text, size_t count)
     size_t needed = text->length + count + 1;
     if (needed > text->room) {
         size_t room = needed + text->room;
-        char *grown = take(text->arena, room);
+        char *grown = fg_arena_take(text->arena, room);
         text->failed = !grown;
         if (!grown)
             return NULL;

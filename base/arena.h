@@ -11,6 +11,7 @@ typedef struct fg_arena {
 
 /* Zeroed and 16-byte aligned; NULL when memory ran out. */
 void *fg_arena_allocate(fg_arena *arena, size_t count, size_t size);
+void *fg_arena_take(fg_arena *arena, size_t bytes); /* not zeroed */
 void *fg_arena_copy(fg_arena *arena, const void *data, size_t bytes);
 char *fg_arena_format(fg_arena *arena, const char *format, ...) FG_PRINTF(2);
 void fg_arena_release(fg_arena *arena);

@@ -146,7 +146,7 @@ static fg_status seed_constants(fg_graph *excerpt, fg_arena *arena)
         fg_tensor *tensor = &excerpt->values[i].tensor;
         if (excerpt->values[i].source != FG_FROM_CONSTANT)
             continue;
-        void *data = fg_arena_allocate(arena, fg_tensor_bytes(tensor), 1);
+        void *data = fg_arena_take(arena, fg_tensor_bytes(tensor));
         if (!data)
             return fg_out_of_memory();
         fg_value_randomize(excerpt, i, tensor, data);
