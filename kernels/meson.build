@@ -1,4 +1,5 @@
-sources += files('preference.c', 'problem.c', 'recipe.c', 'registry.c', 'target.c', 'winograd.c')
+sources += files('chain.c', 'preference.c', 'problem.c', 'recipe.c', 'registry.c', 'target.c',
+  'winograd.c')
 subdir('cpu')
 subdir('gpu')
 

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/integer.h"
-#include "kernels/chain.h"
 
 int fg_problem_result(const fg_problem *problem)
 {
@@ -152,23 +151,6 @@ double fg_problem_bytes(const fg_problem *problem)
     double bytes = 0;
     for (int slot = 0; slot < problem->slot_count; slot++)
         bytes += fg_problem_slot_bytes(problem, slot);
-    return bytes;
-}
-
-bool fg_chain_carries(const fg_chain *chain, int link, int slot)
-{
-    return slot == chain->fed[link] || (link < chain->count - 1 && !chain->kept[link] &&
-                                        slot == fg_problem_result(chain->links[link]));
-}
-
-double fg_chain_bytes(const fg_chain *chain)
-{
-    double bytes = 0;
-    for (int link = 0; link < chain->count; link++)
-        for (int slot = 0; slot < chain->links[link]->slot_count; slot++)
-            bytes += fg_chain_carries(chain, link, slot)
-                         ? 0
-                         : fg_problem_slot_bytes(chain->links[link], slot);
     return bytes;
 }
 
