@@ -9,12 +9,12 @@ typedef struct fg_taps {
     int64_t first, count, start;
 } fg_taps;
 
-/* The taps of one output along spatial axis `axis` that read inputs from 0 up to `end`. */
-static inline fg_taps fg_taps_below(const fg_window *window, int axis, int64_t output, int64_t end)
+/* The taps of one output along spatial axis `axis`. */
+static inline fg_taps fg_taps_inside(const fg_window *window, int axis, int64_t output)
 {
     int64_t dilation = window->dilation[axis], kernel = window->kernel[axis];
     int64_t origin = output * window->stride[axis] - window->pad[axis];
-    int64_t first = -origin, last = end - origin;
+    int64_t first = -origin, last = window->input[axis] - origin;
     if (dilation != 1) {
         first = fg_divide_up(first, dilation);
         last = fg_divide_up(last, dilation);
@@ -22,9 +22,4 @@ static inline fg_taps fg_taps_below(const fg_window *window, int axis, int64_t o
     first = fg_max(first, 0);
     int64_t count = fg_min(last, kernel) - first;
     return count > 0 ? (fg_taps){first, count, origin + first * dilation} : (fg_taps){0};
-}
-
-static inline fg_taps fg_taps_inside(const fg_window *window, int axis, int64_t output)
-{
-    return fg_taps_below(window, axis, output, window->input[axis]);
 }
