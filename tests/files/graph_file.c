@@ -33,7 +33,7 @@ static fg_graph *parse(const char *text, const fg_load_options *options)
     return graph;
 }
 
-static void assert_refused(const char *text, const char *place, const char *value)
+static void assert_text_refused(const char *text, const char *place, const char *value)
 {
     fg_graph *graph = NULL;
     if (try_parse(text, NULL, &graph) == FG_OK)
@@ -120,11 +120,11 @@ static void mistakes_are_named_with_their_line_and_value(void **state)
         {"in: c", "<<: c", 10, "'<<' must be a map"},
         {"outputs", "---\noutputs", 13, "second document"}};
     for (int i = 0; i < FG_COUNT(cases); i++)
-        assert_refused(replaced(base, cases[i].from, cases[i].to),
-                       fg_arena_format(&scratch_arena, "g.yaml:%d: ", cases[i].line),
-                       cases[i].message);
-    assert_refused("# nothing\n", "g.yaml:1: ", "empty");
-    assert_refused("a,b\n", "g.yaml:1: ", "got 'a,b'");
+        assert_text_refused(replaced(base, cases[i].from, cases[i].to),
+                            fg_arena_format(&scratch_arena, "g.yaml:%d: ", cases[i].line),
+                            cases[i].message);
+    assert_text_refused("# nothing\n", "g.yaml:1: ", "empty");
+    assert_text_refused("a,b\n", "g.yaml:1: ", "got 'a,b'");
 }
 
 static void other_spellings_give_the_same_graph(void **state)
@@ -263,15 +263,17 @@ static void bombs_are_refused_in_little_memory(void **state)
 {
     (void)state;
     long before = peak_kilobytes();
-    assert_refused(repeated("nodes: ", "[", 1000000), "g.yaml:1: ", "deeper than the limit of 32");
-    assert_refused(repeated("", "- ", 1000000), "g.yaml:1: ", "deeper");
-    assert_refused(repeated("", "{a: ", 100000), "g.yaml:1: ", "deeper");
-    assert_refused(repeated("a0: &a0 x\n", "a%2$d: &a%2$d [*a%1$d, *a%1$d, *a%1$d]\n", 100),
-                   "g.yaml:", "aliases expand past the limit");
-    assert_refused(repeated("a0: &a0 {k: v}\n", "a%2$d: &a%2$d {<<: [*a%1$d, *a%1$d]}\n", 100),
-                   "g.yaml:", "aliases expand past the limit");
-    assert_refused(repeated("", "%%TAG !t%d! tag:\n", 100000), "g.yaml:", "%TAG directives");
-    assert_refused(repeated("name: ", "n", 5000), "g.yaml:1: ", "5000 bytes; the limit is 4096");
+    assert_text_refused(repeated("nodes: ", "[", 1000000),
+                        "g.yaml:1: ", "deeper than the limit of 32");
+    assert_text_refused(repeated("", "- ", 1000000), "g.yaml:1: ", "deeper");
+    assert_text_refused(repeated("", "{a: ", 100000), "g.yaml:1: ", "deeper");
+    assert_text_refused(repeated("a0: &a0 x\n", "a%2$d: &a%2$d [*a%1$d, *a%1$d, *a%1$d]\n", 100),
+                        "g.yaml:", "aliases expand past the limit");
+    assert_text_refused(repeated("a0: &a0 {k: v}\n", "a%2$d: &a%2$d {<<: [*a%1$d, *a%1$d]}\n", 100),
+                        "g.yaml:", "aliases expand past the limit");
+    assert_text_refused(repeated("", "%%TAG !t%d! tag:\n", 100000), "g.yaml:", "%TAG directives");
+    assert_text_refused(repeated("name: ", "n", 5000),
+                        "g.yaml:1: ", "5000 bytes; the limit is 4096");
     assert_in_range(peak_kilobytes() - before, 0, 100 << 10);
 }
 

@@ -1,5 +1,5 @@
-scratch_dep = declare_dependency(dependencies: [internal_dep, cmocka],
-  link_with: static_library('scratch', 'scratch.c', dependencies: [internal_dep, cmocka],
+scratch_dep = declare_dependency(dependencies: support_dep,
+  link_with: static_library('scratch', 'scratch.c', dependencies: support_dep,
     c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root())))
 
 foreach name : ['graph_file', 'tensor_file']

@@ -1,6 +1,5 @@
 #include "tests/files/scratch.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -9,7 +8,7 @@
 
 fg_context *scratch_context;
 fg_arena scratch_arena;
-static char *folder;
+static char folder[256];
 
 int scratch_enter(void **state)
 {
@@ -17,27 +16,18 @@ int scratch_enter(void **state)
     if (fg_context_create(FG_CONTEXT_OPTIONS(.threads = 1), &scratch_context) != FG_OK)
         return -1;
     scratch_arena.host = fg_context_host(scratch_context);
-    const char *base = getenv("TMPDIR");
-    folder = fg_arena_format(&scratch_arena, "%s/fusegraph-XXXXXX", base ? base : "/tmp");
-    return !folder || !mkdtemp(folder) || chdir(folder) || symlink(SOURCE_ROOT, "source") ||
+    folder_make(folder);
+    return chdir(folder) || symlink(SOURCE_ROOT, "source") ||
            symlink("source/tests/files/data", "data") || setenv("XDG_CACHE_HOME", folder, 1);
-}
-
-static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *walk)
-{
-    (void)about;
-    (void)kind;
-    (void)walk;
-    return remove(path);
 }
 
 int scratch_leave(void **state)
 {
     (void)state;
-    int failed = nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    folder_remove(folder);
     fg_arena_release(&scratch_arena);
     fg_context_destroy(&scratch_context);
-    return failed;
+    return 0;
 }
 
 void write_bytes(const char *path, const void *data, size_t bytes)

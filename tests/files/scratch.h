@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/arena.h"
-#include "tests/support/harness.h"
+#include "tests/support/fixture.h"
 
 extern fg_context *scratch_context;
 extern fg_arena scratch_arena; /* released by the teardown */
@@ -20,15 +20,3 @@ void write_text(const char *path, const char *format, ...) FG_PRINTF(2);
 char *read_whole(const char *path, size_t *bytes);
 /* `text` with every `from` made `to`, lasting until the teardown. There must be one. */
 char *replaced(const char *text, const char *from, const char *to);
-
-#define assert_contains(text, part)                      \
-    do {                                                 \
-        if (!strstr(text, part))                         \
-            fail_msg("'%s' is not in:\n%s", part, text); \
-    } while (0)
-
-#define assert_ok(call)                                 \
-    do {                                                \
-        if ((call) != FG_OK)                            \
-            fail_msg("%s: %s", #call, fg_last_error()); \
-    } while (0)
