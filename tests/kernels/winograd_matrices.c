@@ -56,9 +56,9 @@ static void paired_points_differ_only_in_signs(void **state)
 static void errors_grow_no_more_than_stated(void **state)
 {
     (void)state;
-    static const double gains[] = {[2] = 1.7, 2.7, 4.9, 10.4, 20.7};
+    static const double gains[] = {[2] = 1.67, 2.62, 4.78, 10.3, 20.63};
     for (int m = FG_WINOGRAD_LEAST; m <= FG_WINOGRAD_MOST; m++)
-        assert_true(fabs(fg_winograd_error_gain(m) - gains[m]) < 0.15);
+        assert_true(fabs(fg_winograd_error_gain(m) - gains[m]) < 0.01);
 }
 
 int main(void)
