@@ -18,19 +18,21 @@ static void every_form_of_the_inner_loop(void **state)
     static const int groups[][3] = {{19, 1, 1}, {9, 2, 2}, {2, 3, 17}};
     static const int filters[][2] = {{3, 1}, {3, 2}, {5, 1}, {5, 2},
                                      {7, 1}, {7, 2}, {3, 3}, {2, 1}};
+    /* Strips of eight outputs and of seven; then, for f32 alone, of ten and nine, and of four. */
+    static const int widths[] = {23, 19, 4};
     for (int g = 0; g < FG_COUNT(groups); g++) {
         int count = groups[g][0], channels = groups[g][1], each = groups[g][2];
         for (int i = 0; i < FG_COUNT(floats) * FG_COUNT(filters); i++) {
             int taps = filters[i / 3][0], stride = filters[i / 3][1];
-            /* Strips of eight outputs and of seven. */
-            CHECK_LEVELS(
-                solver_for(channels, each),
-                "inputs: {x: {shape: [1, %d, 4, %d], dtype: %s, layout: nhwc}}\n"
-                "constants: {w: {shape: [%d, %d, 3, %d], dtype: %s}}\n"
-                "nodes: [{op: conv, in: [x, w], out: y, groups: %d, stride: %d, pad: [1, %d]}]\n"
-                "outputs: [y]",
-                count * channels, 23 * stride, floats[i % 3], count * each, channels, taps,
-                floats[i % 3], count, stride, taps / 2);
+            for (int w = 0; w < (i % 3 ? 1 : FG_COUNT(widths)); w++)
+                CHECK_LEVELS(solver_for(channels, each),
+                             "inputs: {x: {shape: [1, %d, 4, %d], dtype: %s, layout: nhwc}}\n"
+                             "constants: {w: {shape: [%d, %d, 3, %d], dtype: %s}}\n"
+                             "nodes: [{op: conv, in: [x, w], out: y, groups: %d, stride: %d, pad: "
+                             "[1, %d]}]\n"
+                             "outputs: [y]",
+                             count * channels, widths[w] * stride, floats[i % 3], count * each,
+                             channels, taps, floats[i % 3], count, stride, taps / 2);
         }
     }
 }
@@ -113,7 +115,7 @@ static sizes random_sizes(uint64_t *seed, int count, int least, int most)
     sizes list = {""};
     for (int i = 0, length = 0; i < count; i++)
         length += snprintf(list.text + length, sizeof list.text - (size_t)length, "%s%d",
-                           i ? ", " : "", least + (int)fg_random_below(seed, most - least + 1));
+                           i ? ", " : "", pick(seed, least, most));
     return list;
 }
 
@@ -123,7 +125,7 @@ static void random_problems(void **state)
     static const int counts[] = {1, 1, 1, 2, 3, 4, 5, 8, 12};
     uint64_t seed = 1;
     for (int round = 0; round < 90; round++) {
-        int rank = 1 + round % 3, groups = 2 + (int)fg_random_below(&seed, 17);
+        int rank = 1 + round % 3, groups = pick(&seed, 2, 18);
         int channels = counts[fg_random_below(&seed, FG_COUNT(counts))];
         int filters = round % 2 ? channels : counts[fg_random_below(&seed, FG_COUNT(counts))];
         sizes input = random_sizes(&seed, rank, 1, rank == 1 ? 40 : rank == 2 ? 11 : 4);
