@@ -1,4 +1,4 @@
-/* cpu_implicit_gemm, which takes every convolution. */
+/* cpu_implicit_gemm, the general convolution solver. */
 #include <stdlib.h>
 
 #include "kernels/cpu/conv/multiply.h"
