@@ -1,4 +1,4 @@
-sources += files('launch.c', 'print.c')
+sources += files('launch.c', 'print.c', 'shortlist.c')
 gpu_kernel_sources += files('device/amd.h', 'device/arguments.h', 'device/common.h',
   'device/expression.h', 'device/nvidia.h', 'device/portable.h', 'device/space.h')
 subdir('basic')

@@ -1,4 +1,4 @@
-/* Which links the chains' kernels take, and how they share out a unit's waves and registers. */
+/* Which links the chains' kernels take, what they need of a unit, and how long they take. */
 #include <math.h>
 #include <string.h>
 
@@ -198,20 +198,6 @@ double fg_chunking_time(const fg_task *task, const fg_chunking *chunking, double
     return target->launch_us - 1.25 + 0.014 * working +
            sqrt(working * working + waiting * waiting + moving * moving) +
            (0.16 + 0.5 / chunking->resident / chunking->chunks) * fmin(moving, waiting);
-}
-
-void fg_shortlist_add(fg_shortlist *list, const fg_config *config, double cost)
-{
-    if (list->count == list->room && cost >= list->costs[list->count - 1])
-        return;
-    list->count += list->count < list->room;
-    int place = list->count - 1;
-    for (; place > 0 && list->costs[place - 1] > cost; place--) {
-        list->costs[place] = list->costs[place - 1];
-        list->configs[place] = list->configs[place - 1];
-    }
-    list->costs[place] = cost;
-    list->configs[place] = *config;
 }
 
 int fg_links_offer(const fg_task *task, void (*list_best)(const fg_task *task, fg_shortlist *list),

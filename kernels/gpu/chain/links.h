@@ -3,6 +3,7 @@
 
 #include "kernels/gpu/chain/chain_parameters.h"
 #include "kernels/gpu/launch.h"
+#include "kernels/gpu/shortlist.h"
 
 /* The side of a matrix tile, and the 16-bit elements in 16 bytes. */
 enum { FG_LINK_TILE = 16, FG_LINK_PIECE = 8 };
@@ -49,8 +50,9 @@ typedef struct fg_chunking {
     int resident;       /* work-groups on a unit */
 } fg_chunking;
 
-/* Fills in the fields from `project` on, given what a thread needs besides the projection: the
- * registers that it keeps, and the most that it works with. Gives false if there is no room. */
+/* Fills in `project` and the fields from `project_rows` on, given what a thread needs besides the
+ * projection: the registers that it keeps, and the most that it works with. Gives false if there is
+ * no room. */
 bool fg_chunking_settle(const fg_task *task, int kept, int working, fg_chunking *chunking);
 
 /* What a work-group does besides its weights and its projection, once or for each chunk. */
@@ -66,15 +68,6 @@ void fg_effort_multiply(fg_effort *effort, const fg_task *task, const fg_chunkin
 /* Microseconds for the launch, whose tensors have `bytes` in all. */
 double fg_chunking_time(const fg_task *task, const fg_chunking *chunking, double bytes,
                         fg_effort once, fg_effort each);
-
-/* The cheapest configurations so far, in order. Start one with `configs` and `room`. */
-typedef struct fg_shortlist {
-    fg_config *configs;
-    int room, count;
-    double costs[FG_MAX_CONFIGS];
-} fg_shortlist;
-
-void fg_shortlist_add(fg_shortlist *list, const fg_config *config, double cost);
 
 /* A solver's `configs`, from a function that lists a task's best. Those for the powers of two on
  * either side of the batch are offered, so that nearby batches can share their kernels. */

@@ -78,6 +78,7 @@ typedef struct fg_gemm_kernel {
     /* The stem, which has solvers of its own, leaves these out. */
     bool (*fits)(const fg_gemm *gemm, fg_reason *why);
     double (*cost)(const fg_gemm *gemm); /* of the main launch */
+    /* buffers[i] stands for slot i; NULL means the slots themselves. */
     fg_launch *(*append)(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
                          const fg_buffer *buffers, fg_recipe *recipe);
 } fg_gemm_kernel;
@@ -99,9 +100,9 @@ int fg_gemm_aligned_channels(const fg_gemm *gemm);
 int64_t fg_gemm_staged_elements(const fg_gemm *gemm);
 int64_t fg_gemm_weight_plane(const fg_gemm *gemm); /* elements of the packed weights */
 
-/* operands.c. In all of these, buffers[i] stands for slot i; NULL means the slots themselves. */
-fg_buffer fg_gemm_append_input(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe);
-fg_buffer fg_gemm_append_weights(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe);
+/* operands.c. The first two give the buffer that the main loop reads. */
+fg_buffer fg_gemm_append_input(const fg_gemm *gemm, fg_recipe *recipe);
+fg_buffer fg_gemm_append_weights(const fg_gemm *gemm, fg_recipe *recipe);
 double fg_gemm_input_cost(const fg_gemm *gemm);
 double fg_gemm_weights_cost(const fg_gemm *gemm);
 
@@ -123,9 +124,3 @@ double fg_gemm_overlap(double a, double b);
 /* A main launch's microseconds, given those for which it would keep a unit busy: adds launching,
  * the limit of main memory, and joining splits. */
 double fg_gemm_launch_cost(const fg_gemm *gemm, double busy, double bytes);
-
-/* solvers.c. Fills the `room` cheapest configurations of one kernel, or fewer, cheapest first. */
-int fg_gemm_configs(const fg_task *task, int kernel, fg_config *configs, int room, fg_reason *why);
-double fg_gemm_cost(const fg_task *task, const fg_config *config);
-fg_launch *fg_gemm_append(const fg_task *task, const fg_config *config, const fg_buffer *buffers,
-                          fg_recipe *recipe);

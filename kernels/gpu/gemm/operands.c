@@ -45,8 +45,7 @@ static void describe(const arrangement *plan, const fg_operand *source, int64_t 
     p->far_runs = fg_gpu_divisor(runs / near);
 }
 
-static fg_buffer append(const fg_gemm *gemm, const arrangement *plan, const fg_buffer *buffers,
-                        fg_recipe *recipe)
+static fg_buffer append(const fg_gemm *gemm, const arrangement *plan, fg_recipe *recipe)
 {
     const fg_operand *source = &gemm->task->problem->slots[plan->slot];
     int64_t bytes = fg_product(plan->to, RANK) * gemm->element_bytes;
@@ -62,7 +61,7 @@ static fg_buffer append(const fg_gemm *gemm, const arrangement *plan, const fg_b
     fg_gpu_define(launch, "TF32_PARTS", plan->tf32_parts);
     fg_gemm_arrange *p = launch->parameters;
     describe(plan, source, run, run * gemm->element_bytes, p);
-    fg_buffer from = buffers ? buffers[plan->slot] : fg_slot(plan->slot);
+    fg_buffer from = fg_slot(plan->slot);
     from.offset += plan->first * (int64_t)fg_dtype_size(source->dtype);
     fg_launch_point(recipe, launch, &p->from, from);
     fg_launch_point(recipe, launch, &p->to, result);
@@ -78,10 +77,10 @@ static bool copies_x(const fg_gemm *gemm)
     return gemm->input == FG_GEMM_STAGED || gemm->input == FG_GEMM_FOLDED;
 }
 
-fg_buffer fg_gemm_append_input(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe)
+fg_buffer fg_gemm_append_input(const fg_gemm *gemm, fg_recipe *recipe)
 {
     if (!copies_x(gemm))
-        return buffers ? buffers[FG_SLOT_X] : fg_slot(FG_SLOT_X);
+        return fg_slot(FG_SLOT_X);
     const fg_conv *conv = &gemm->task->problem->conv;
     const int64_t *input = conv->window.input;
     const arrangement plan = {
@@ -92,13 +91,13 @@ fg_buffer fg_gemm_append_input(const fg_gemm *gemm, const fg_buffer *buffers, fg
                gemm->pixel_channels},
         .left = gemm->input == FG_GEMM_FOLDED ? conv->window.pad[2] : 0,
         .space = FG_SPACE_SCRATCH};
-    return append(gemm, &plan, buffers, recipe);
+    return append(gemm, &plan, recipe);
 }
 
-fg_buffer fg_gemm_append_weights(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe *recipe)
+fg_buffer fg_gemm_append_weights(const fg_gemm *gemm, fg_recipe *recipe)
 {
     if (gemm->input == FG_GEMM_TRANSPOSED)
-        return buffers ? buffers[FG_SLOT_W] : fg_slot(FG_SLOT_W);
+        return fg_slot(FG_SLOT_W);
     const fg_problem *problem = gemm->task->problem;
     const fg_conv *conv = &problem->conv;
     const int64_t *kernel = (gemm->input == FG_GEMM_FOLDED ? conv : &gemm->conv)->window.kernel;
@@ -114,7 +113,7 @@ fg_buffer fg_gemm_append_weights(const fg_gemm *gemm, const fg_buffer *buffers, 
         .filter_run = gemm->wgmma_order ? gemm->filter_run : 0,
         .tf32_parts = gemm->tf32_parts,
         .space = problem->slots[FG_SLOT_W].constant ? FG_SPACE_PACKED : FG_SPACE_SCRATCH};
-    return append(gemm, &plan, buffers, recipe);
+    return append(gemm, &plan, recipe);
 }
 
 static double copy_cost(const fg_gemm *gemm, int64_t elements)

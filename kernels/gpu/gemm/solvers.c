@@ -2,6 +2,7 @@
 #include "kernels/gpu/gemm/gemm.h"
 
 #include "base/integer.h"
+#include "kernels/gpu/shortlist.h"
 
 enum { OFFERED_CONFIGS = 16, MOST_SPLITS = 256, MOST_CLUSTER = 8 };
 
@@ -10,53 +11,22 @@ static double total_cost(const fg_gemm *gemm)
     return fg_gemm_input_cost(gemm) + fg_gemm_weights_cost(gemm) + gemm->kernel->cost(gemm);
 }
 
-double fg_gemm_cost(const fg_task *task, const fg_config *config)
+static double cost(const fg_task *task, const fg_config *config)
 {
     fg_gemm gemm;
     fg_gemm_pose(task, config, &gemm);
     return total_cost(&gemm);
 }
 
-fg_launch *fg_gemm_append(const fg_task *task, const fg_config *config, const fg_buffer *buffers,
-                          fg_recipe *recipe)
-{
-    fg_gemm gemm;
-    fg_gemm_pose(task, config, &gemm);
-    fg_buffer weights = fg_gemm_append_weights(&gemm, buffers, recipe);
-    fg_buffer x = fg_gemm_append_input(&gemm, buffers, recipe);
-    return gemm.kernel->append(&gemm, x, weights, buffers, recipe);
-}
-
-/* The cheapest configurations so far, cheapest first. */
-typedef struct ranking {
-    fg_config *configs;
-    double costs[FG_MAX_CONFIGS];
-    int count, room;
-} ranking;
-
-static void rank(ranking *list, const fg_config *config, double cost)
-{
-    if (list->count == list->room && cost >= list->costs[list->count - 1])
-        return;
-    if (list->count < list->room)
-        list->count++;
-    int place = list->count - 1;
-    for (; place > 0 && list->costs[place - 1] > cost; place--) {
-        list->costs[place] = list->costs[place - 1];
-        list->configs[place] = list->configs[place - 1];
-    }
-    list->costs[place] = cost;
-    list->configs[place] = *config;
-}
-
 /* Ranks a tile whole and, if its tiles would leave units idle, with its best count of splits. */
-static void rank_splits(const fg_task *task, const fg_gemm *whole, fg_config config, ranking *list)
+static void rank_splits(const fg_task *task, const fg_gemm *whole, fg_config config,
+                        fg_shortlist *list)
 {
-    rank(list, &config, total_cost(whole));
+    fg_shortlist_add(list, &config, total_cost(whole));
     int64_t most = fg_min(fg_min(whole->blocks / 2, MOST_SPLITS),
                           (int64_t)task->target->units * whole->resident / whole->tiles);
     fg_config best;
-    ranking splits = {.configs = &best, .room = 1};
+    fg_shortlist splits = {.configs = &best, .room = 1};
     fg_gemm gemm = *whole;
     fg_reason why;
     for (int count = 2; count <= most; count += 1 + count / 16) {
@@ -68,11 +38,11 @@ static void rank_splits(const fg_task *task, const fg_gemm *whole, fg_config con
             config.values[FG_GEMM_CLUSTER] = cluster > 1 ? cluster : 0;
             fg_gemm_split(&gemm, &config);
             if (gemm.kernel->fits(&gemm, &why))
-                rank(&splits, &config, total_cost(&gemm));
+                fg_shortlist_add(&splits, &config, total_cost(&gemm));
         }
     }
     if (splits.count)
-        rank(list, &best, splits.costs[0]);
+        fg_shortlist_add(list, &best, splits.costs[0]);
 }
 
 static bool input_is_useful(const fg_problem *problem, int kernel, fg_gemm_input input)
@@ -91,9 +61,11 @@ static bool is_well_laid_out(const fg_gemm *gemm)
            gemm->conv.channels * gemm->element_bytes % 16 == 0;
 }
 
-int fg_gemm_configs(const fg_task *task, int kernel, fg_config *configs, int room, fg_reason *why)
+/* Fills the `room` cheapest configurations of one kernel, or fewer, cheapest first. */
+static int list_configs(const fg_task *task, int kernel, fg_config *configs, int room,
+                        fg_reason *why)
 {
-    ranking list = {.configs = configs, .room = room};
+    fg_shortlist list = {.configs = configs, .room = room};
     bool needs_copy = true;
     for (int input = FG_GEMM_IN_PLACE; input <= FG_GEMM_TRANSPOSED; input++) {
         if (!input_is_useful(task->problem, kernel, (fg_gemm_input)input) ||
@@ -121,24 +93,28 @@ static bool applies(const fg_task *task, fg_reason *why)
     if (conv->groups > 1 && conv->channels * conv->filters == 1)
         return fg_refuse(why, "needs more than one channel or filter in a group");
     fg_config cheapest;
-    return fg_gemm_configs(task, task->solver->variant, &cheapest, 1, why) > 0;
+    return list_configs(task, task->solver->variant, &cheapest, 1, why) > 0;
 }
 
 static int offer_configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])
 {
     fg_reason why;
-    return fg_gemm_configs(task, task->solver->variant, configs, OFFERED_CONFIGS, &why);
+    return list_configs(task, task->solver->variant, configs, OFFERED_CONFIGS, &why);
 }
 
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)
 {
-    fg_gemm_append(task, config, NULL, recipe);
+    fg_gemm gemm;
+    fg_gemm_pose(task, config, &gemm);
+    fg_buffer weights = fg_gemm_append_weights(&gemm, recipe);
+    fg_buffer x = fg_gemm_append_input(&gemm, recipe);
+    gemm.kernel->append(&gemm, x, weights, NULL, recipe);
 }
 
 #define SOLVER(solver_name, kernel)                                                               \
     {                                                                                             \
         .name = solver_name, .algorithm = "implicit_gemm", .anchor = FG_ANCHOR_CONV, .gpu = true, \
-        .variant = kernel, .applies = applies, .configs = offer_configs, .cost = fg_gemm_cost,    \
+        .variant = kernel, .applies = applies, .configs = offer_configs, .cost = cost,            \
         .build = build                                                                            \
     }
 

@@ -305,7 +305,7 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     if (self.pooled)
         buffers[fg_problem_result(task->problem)] =
             fg_link_slot(1, fg_problem_result(task->chain->links[1]));
-    fg_buffer weights = fg_gemm_append_weights(gemm, buffers, recipe);
+    fg_buffer weights = fg_gemm_append_weights(gemm, recipe);
     fg_launch *launch = fg_gpu_launch(recipe, task->target, gemm->wide, "gemm_stem.hip",
                                       "gemm_stem", sizeof(fg_gemm_stem));
     if (!launch)

@@ -5,9 +5,11 @@
 #include "kernels/gpu/gemm/product.h"
 #include "kernels/gpu/grouped/grouped_parameters.h"
 #include "kernels/gpu/grouped/solvers.h"
+#include "kernels/gpu/shortlist.h"
 
 enum { TILE = 16, MAX_CHANNELS = 64, MAX_SLAB = 128, MAX_SIDE = 7, MAX_SPREAD = 8 };
 enum { MAX_THREADS = 512, MAX_SLABS = 1 << 20, PACKING_THREADS = 256 };
+enum { MAX_REGISTERS = 232, OFFERED_CONFIGS = 24 };
 
 /* Configuration values, as slab.hip names them. */
 enum { SLAB_GROUPS, WAVE_TILES, HALF_H, STRIPS };
@@ -183,25 +185,17 @@ static double cost(const fg_task *task, const fg_config *config)
                      (1 + 0.14 / groups + 40.0 / (groups * (double)plan.threads));
     double moving = fg_problem_bytes(problem) / target->bytes_rate;
     double launches = problem->slots[FG_SLOT_W].constant ? 1 : 2;
-    return launches * target->launch_us + 1.25 + fmax(1.0 * working, moving);
+    return launches * target->launch_us + 1.25 + fmax(working, moving);
 }
 
-/* Keeps the cheapest configurations once the list is full. */
-static int consider(const fg_task *task, const fg_config *config, fg_config *all, int count)
+static void consider(const fg_task *task, const fg_config *config, fg_shortlist *list)
 {
     shape plan = derive(task, config);
-    if (plan.threads > MAX_THREADS || plan.resident < 1 || plan.registers > 232)
-        return count;
-    enum { KEPT = 24 };
-    double own = cost(task, config);
-    int place = count;
-    for (; place > 0 && own < cost(task, &all[place - 1]); place--)
-        all[place] = all[place - 1];
-    all[place] = *config;
-    return count + (count < KEPT);
+    if (plan.threads <= MAX_THREADS && plan.resident >= 1 && plan.registers <= MAX_REGISTERS)
+        fg_shortlist_add(list, config, cost(task, config));
 }
 
-static int add_tiles(const fg_task *task, fg_config config, fg_config *all, int count)
+static void add_tiles(const fg_task *task, fg_config config, fg_shortlist *list)
 {
     const int64_t *size = task->problem->shape;
     int32_t previous = 0;
@@ -212,29 +206,27 @@ static int add_tiles(const fg_task *task, fg_config config, fg_config *all, int 
         for (int rows = 1; rows <= 8 && config.values[STRIPS] != previous; rows *= 2) {
             config.values[HALF_H] = rows;
             if (rows == 1 || rows < size[FG_AXIS_H])
-                count = consider(task, &config, all, count);
+                consider(task, &config, list);
         }
         previous = config.values[STRIPS];
     }
-    return count;
 }
 
 static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
 {
     const fg_conv *conv = &task->problem->conv;
-    int count = 0;
+    fg_shortlist list = {all, OFFERED_CONFIGS};
     for (int groups = 1; groups * fg_max(conv->channels, conv->filters) <= MAX_SLAB; groups *= 2) {
-        if (!makes_slab(task, groups) || (count > 0 && groups >= 2 * conv->groups))
+        if (!makes_slab(task, groups) || (list.count > 0 && groups >= 2 * conv->groups))
             continue;
         /* Two tiles can share a wave if they lie in one group, or both read all the channels. */
         bool paired = conv->filters % (2 * TILE) == 0 ||
                       (groups * conv->filters % (2 * TILE) == 0 &&
                        depth_read(task, groups) == groups * conv->channels);
         for (int tiles = 1; tiles <= 1 + paired; tiles++)
-            count = add_tiles(task, (fg_config){{[SLAB_GROUPS] = groups, [WAVE_TILES] = tiles}},
-                              all, count);
+            add_tiles(task, (fg_config){{[SLAB_GROUPS] = groups, [WAVE_TILES] = tiles}}, &list);
     }
-    return count;
+    return list.count;
 }
 
 static bool suits_types(const fg_task *task, fg_reason *why)
