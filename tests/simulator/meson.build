@@ -28,7 +28,8 @@ unsanitized = ['-fno-sanitize=all', '-O2']
 simulator_targets = static_library('simulator_targets', '../../base/status.c',
   '../../kernels/target.c', c_args: unsanitized, include_directories: headers, pic: true)
 simulator = shared_library('simulator',
-  'compiler.c', 'fiber.c', 'lanes.c', 'matrix.c', 'runtime.c', 'waves.c',
+  'compiler.c', 'fiber.c', 'lanes.c', 'matrix.c', 'memory.c', 'modules.c', 'runtime.c',
+  'streams.c', 'waves.c',
   c_args: unsanitized + [
     '-DCOMPILER="@0@"'.format(host_compiler.full_path()),
     '-DKERNEL_FLAGS="@0@"'.format(kernel_flags),
