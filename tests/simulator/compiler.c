@@ -14,7 +14,6 @@
 #include <xxhash.h>
 
 #include "tests/simulator/runtime.h"
-#include "tests/simulator/simulator.h"
 
 enum { MOST_ARGUMENTS = 64 };
 
@@ -23,14 +22,6 @@ typedef struct program {
     char *log;
     code_object code;
 } program;
-
-static const char *rewritten, *replacement;
-
-void fg_simulator_rewrite(const char *from, const char *to)
-{
-    rewritten = from;
-    replacement = to;
-}
 
 static const char *cache_folder(void)
 {
@@ -71,10 +62,6 @@ static char *read_text(const program *self, const char *name)
 static void write_text(const program *self, const char *name, const char *text)
 {
     FILE *file = open_in(self, name, "we");
-    for (const char *found; rewritten && (found = strstr(text, rewritten));) {
-        fprintf(file, "%.*s%s", (int)(found - text), text, replacement);
-        text = found + strlen(rewritten);
-    }
     fputs(text, file);
     fclose(file);
 }

@@ -12,7 +12,7 @@ typedef struct fg_simulator_index {
 /* The thread that is running. */
 extern struct fg_simulator_place {
     fg_simulator_index thread, group, group_size, grid_size;
-    int lane, cluster_rank, cluster_size;
+    int lane;
 } fg_simulator_self;
 
 /* Its work-group's dynamic local memory, aligned to 1024 bytes. */
@@ -28,7 +28,6 @@ unsigned long long fg_simulator_ballot(int predicate);
 
 /* Barrier `id`, below 16, opens when `threads` have arrived; 0 means all that have not returned. */
 void fg_simulator_barrier(int id, int threads);
-void fg_simulator_arrive(int id, int threads);
 void fg_simulator_cluster_barrier(void);
 
 /* Lets other threads and work-groups run. Every spin-wait must reach it. */

@@ -31,7 +31,3 @@ long fg_simulator_live(void);
 
 /* Makes the call after the next `calls` fail and, if `persistent`, all later ones. -1 ends it. */
 void fg_simulator_fail_after(long calls, bool persistent);
-
-/* Plants a fault: later compilations read `to` wherever a source or header has `from`. The strings
- * are not copied. NULL ends it. */
-void fg_simulator_rewrite(const char *from, const char *to);

@@ -157,20 +157,15 @@ static void open_if_full(group *owner, int id)
     }
 }
 
-void fg_simulator_arrive(int id, int threads)
+void fg_simulator_barrier(int id, int threads)
 {
     if (id < 0 || id >= BARRIERS)
         fg_simulator_fault("there is no barrier %d", id);
+    machine.thread->state = AT_BARRIER;
+    machine.thread->barrier = id;
     machine.group->expected[id] = threads;
     machine.group->arrived[id]++;
     open_if_full(machine.group, id);
-}
-
-void fg_simulator_barrier(int id, int threads)
-{
-    machine.thread->state = AT_BARRIER;
-    machine.thread->barrier = id;
-    fg_simulator_arrive(id, threads);
     suspend(machine.thread->state);
 }
 
@@ -291,7 +286,6 @@ static void switch_group(group *next)
     machine.group = next;
     fg_simulator_dynamic = next->dynamic;
     fg_simulator_self.group = next->index;
-    fg_simulator_self.cluster_rank = (int)(next - next->cluster->groups);
 }
 
 static void resume(thread *first, int lane)
@@ -367,8 +361,7 @@ bool fg_waves_run(const dispatch *launch)
         .threads = (int)(block.x * block.y * block.z),
         .static_bytes = (size_t)(launch->kernel->static_end - launch->kernel->static_begin),
         .random = clusters};
-    fg_simulator_self = (struct fg_simulator_place){
-        .group_size = block, .grid_size = grid, .cluster_size = (int)launch->cluster};
+    fg_simulator_self = (struct fg_simulator_place){.group_size = block, .grid_size = grid};
 
     /* A stride that shares no factor with the count visits every cluster once. */
     uint64_t stride = clusters * 5 / 8 + 1, started = 0, number = 0;

@@ -2,8 +2,6 @@
 // operand types, because the real compiler kills the process over one that is missing.
 #pragma once
 
-#define __HIP_DEVICE_COMPILE__ 1
-#define __HIP_MEMORY_SCOPE_WORKGROUP 3
 #define __HIP_MEMORY_SCOPE_AGENT 4
 #define __builtin_trap() fg_simulator_fault("the kernel trapped")
 
@@ -18,24 +16,11 @@ inline int __builtin_amdgcn_readlane(int word, int lane)
 }
 
 inline unsigned long long __ballot(int predicate) { return fg_simulator_ballot(predicate); }
-inline int __any(int predicate) { return __ballot(predicate) != 0; }
-inline int __all(int predicate) { return !__any(!predicate); }
 
 inline int __builtin_amdgcn_readfirstlane(int word)
 {
     return __builtin_amdgcn_readlane(word, __builtin_ctzll(__ballot(1)));
 }
-
-inline void __builtin_amdgcn_wave_barrier() { __ballot(0); }
-inline void __builtin_amdgcn_s_barrier() { __syncthreads(); }
-inline void __builtin_amdgcn_s_sleep(int) { fg_simulator_yield(); }
-inline void __builtin_amdgcn_fence(int, const char *) {}
-inline void __builtin_amdgcn_sched_barrier(int) {}
-inline void __builtin_amdgcn_s_setprio(int) {}
-inline float __builtin_amdgcn_rcpf(float x) { return 1 / x; }
-
-template <class T> T __builtin_nontemporal_load(const T *from) { return *from; }
-template <class T> void __builtin_nontemporal_store(T value, T *to) { *to = value; }
 
 template <class T> T __hip_atomic_load(const T *from, int, int)
 {
@@ -46,12 +31,6 @@ template <class T> T __hip_atomic_load(const T *from, int, int)
 template <class T> void __hip_atomic_store(T *to, typename simulator::Same<T>::Type value, int, int)
 {
     atomicExch(to, value);
-}
-
-template <class T>
-T __hip_atomic_fetch_add(T *at, typename simulator::Same<T>::Type value, int, int)
-{
-    return atomicAdd(at, value);
 }
 
 namespace simulator
