@@ -68,7 +68,7 @@ static void print_integer_arithmetic(const fg_instruction *instruction, fg_text 
 
 static void print_value(const fg_instruction *instruction, fg_text *text)
 {
-    /* a, b and c, in capitals, stand for the operands. */
+    /* A, B and C stand for the operands. */
     static const char *const forms[] = {[FG_ANCHOR] = "anchor",
                                         [FG_POSITION] = "position",
                                         [FG_ADD] = "A + B",

@@ -1,4 +1,4 @@
-/* Depthwise convolutions joined with the dense ones beside them, against the reference. */
+/* Chains around a depthwise convolution or a residual sum, against the reference. */
 #include <stdio.h>
 
 #include "base/random.h"
@@ -189,7 +189,7 @@ static void random_blocks(void **state)
 {
     (void)state;
     enum { DRAWS = 4 };
-    static const char *const targets[] = {"sm_90", "gfx942", "sm_80", "gfx1100", "gfx1201"};
+    static const char *const targets[] = {"sm_90", "gfx942", "sm_80", "gfx1100"};
     static const char *const solvers[] = {"gpu_depthwise_tiled", either, either, both};
     for (int draw = 0; draw < DRAWS; draw++) {
         uint64_t seed = (uint64_t)draw;
