@@ -52,10 +52,8 @@ static fg_hash key_without_batch(const fg_plan *plan, const fg_parts *parts)
 static fg_hash kernels_of(const fg_step *step)
 {
     fg_hash all = {0};
-    for (fg_walk walk = {step}; fg_walk_next(&walk);) {
-        fg_hash one = fg_kernel_key(walk.launch);
-        all = fg_hash_bytes(all, &one, sizeof one);
-    }
+    for (fg_walk walk = {step}; fg_walk_next(&walk);)
+        all = fg_hash_join(all, fg_kernel_key(walk.launch));
     return all;
 }
 

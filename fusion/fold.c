@@ -166,13 +166,6 @@ fg_status fg_body_fold(fg_layouts *layouts, int reserved, fg_body *body)
     return self.status;
 }
 
-static double rounded(fg_dtype dtype, double value)
-{
-    float element;
-    fg_element_write(dtype, &element, 0, value);
-    return fg_element_read(dtype, &element, 0);
-}
-
 static double evaluate(const fg_instruction *instruction, double a, double b, double c)
 {
     static double (*const functions[])(double) = {
@@ -182,7 +175,7 @@ static double evaluate(const fg_instruction *instruction, double a, double b, do
     case FG_CONSTANT:
         return instruction->number;
     case FG_CAST:
-        return rounded(instruction->type, a);
+        return fg_round_to(instruction->type, a);
     case FG_ADD:
         return a + b;
     case FG_SUB:

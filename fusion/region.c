@@ -1,7 +1,6 @@
 #include "fusion/region.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Nodes are visited in order, and each joins the group of one of its operands or starts its own.
  * Groups run in the order of `position`. A node may join a group that runs after all its other
@@ -41,8 +40,7 @@ static group *joinable(const matcher *self, const fg_node *node, int operand)
     const fg_tensor *from = &self->graph->values[node->in[operand]].tensor;
     const fg_tensor *to = &self->graph->values[node->out[0]].tensor;
     group *source = source_of(self, node->in[operand]);
-    bool same_shape = from->rank == to->rank &&
-                      !memcmp(from->shape, to->shape, (size_t)to->rank * sizeof *to->shape);
+    bool same_shape = fg_tensor_has_shape(from, to->shape, to->rank);
     return source && source->open && same_shape ? source : NULL;
 }
 
