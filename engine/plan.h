@@ -52,8 +52,8 @@ const char *fg_config_text(fg_arena *arena, const fg_config *config);
 fg_hash fg_tuning_key(const fg_plan *plan, fg_hash step_key);
 /* Gives why the step is wrong, or NULL, remembering the answer for its twins. (verify.c) */
 fg_status fg_plan_verify_step(fg_plan *plan, const fg_step *step, const char **failure);
+/* Stores the fresh passes in the cache. */
+fg_status fg_plan_keep_verdicts(fg_plan *plan);
 /* Fills `reused` for the present schedule; and stores which kernels it uses. (reuse.c) */
 fg_status fg_plan_reuse_kernels(fg_plan *plan);
 fg_status fg_plan_keep_uses(fg_plan *plan);
-/* Stores the fresh passes in the cache. */
-fg_status fg_plan_keep_verdicts(fg_plan *plan);

@@ -13,7 +13,7 @@
 typedef struct offer {
     const fg_solver *solver;
     bool fits;
-    fg_reason why; /* not */
+    fg_reason why; /* it does not fit, or was not chosen */
     int preference;
     double cost;
     fg_config *configs; /* for each part */

@@ -89,7 +89,7 @@ typedef struct fg_context_options {
     int threads;                  /* 0: one for each processor that this process may use */
     unsigned masked_cpu_features; /* fg_cpu_feature bits that kernels must not use */
     const char *cache_path;       /* SQLite database; NULL: the library writes nothing */
-    uint64_t cache_limit;         /* in bytes; 0: 256 MiB */
+    uint64_t cache_limit;         /* in bytes; 0: 256 MiB for the file, 32 MiB in memory */
 } fg_context_options;
 #define FG_CONTEXT_OPTIONS(...) FG_STRUCT(fg_context_options, __VA_ARGS__)
 
@@ -106,7 +106,7 @@ typedef struct fg_cache_entry {
 
 FG_API fg_status fg_cache_list(fg_context *context,
                                void (*visit)(void *user, const fg_cache_entry *entry), void *user);
-/* Drops the least recently used entries until at most `keep_bytes` are left. */
+/* Drops the least recently used entries, tuning results last, until within `keep_bytes`. */
 FG_API fg_status fg_cache_prune(fg_context *context, uint64_t keep_bytes);
 
 /* ---- Tensors ---- */
@@ -373,7 +373,7 @@ FG_API fg_status fg_graph_tune(fg_graph *graph, const fg_plan_options *options,
  * fg_plan_serialize only sets *bytes; otherwise *bytes is the room on entry. */
 FG_API fg_status fg_plan_save(const fg_plan *plan, const char *path);
 FG_API fg_status fg_plan_serialize(const fg_plan *plan, void *memory, size_t *bytes);
-/* `options` gives the device or target and the verification; the rest comes from the plan. */
+/* `options` gives `device` or `target`, `verification` and `compile`; the plan gives the rest. */
 FG_API fg_status fg_plan_load(fg_context *context, const char *path, const fg_plan_options *options,
                               fg_plan **plan);
 FG_API fg_status fg_plan_deserialize(fg_context *context, const void *memory, size_t bytes,
