@@ -120,7 +120,7 @@ static bool shrink_outer_axis(fg_graph *graph, int64_t elements)
         return false;
     /* The low bits stay, as vector widths and ragged tiles follow from them. */
     int64_t full = result->shape[axis];
-    int64_t size = fg_max(2, full / (largest / elements));
+    int64_t size = fg_max(2, full / fg_max(largest / elements, 1));
     if (size >= 16)
         size = size / 16 * 16 + full % 16;
     if (size >= full)

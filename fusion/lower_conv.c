@@ -200,7 +200,7 @@ fg_status fg_lower_linear(fg_lowering *lowering, fg_region region, const fg_node
     fg_body body;
     FG_TRY(fg_lower_body(lowering, region, RESERVED, false, &body));
     int last = body.rank - 1;
-    int64_t outer[FG_MAX_RANK], sizes[FG_CONV_RANK] = {1, 1, 1, 1, 1};
+    int64_t outer[FG_MAX_RANK] = {0}, sizes[FG_CONV_RANK] = {1, 1, 1, 1, 1};
     pose.x_frame = pose.result_frame = frame_rows(&pose.x.tensor, outer);
     pose.result_frame.count[last] = body.shape[last];
     for (int axis = 0; axis <= last; axis++)

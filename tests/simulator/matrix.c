@@ -95,12 +95,11 @@ void fg_simulator_amd_product(void *const *lanes, int count)
         if (!lanes[lane])
             fg_simulator_fault("lane %d is missing from a matrix instruction", lane);
     const fg_simulator_product *shape = lanes[0];
-    operand a, b;
+    operand a = {0}, b = {0};
     gather(lanes, count, a, b);
 
-    double product[LARGEST][LARGEST];
+    double product[LARGEST][LARGEST] = {0};
     for (int row = 0; row < shape->size; row++) {
-        memset(product[row], 0, sizeof product[row]);
         for (int k = 0; k < shape->depth; k++)
             for (int column = 0; column < shape->size; column++)
                 product[row][column] += (double)a[k][row] * b[k][column];
