@@ -88,9 +88,16 @@ def faults(report, case):
         yield f"{step['kernel']} lacks {case.instruction}"
 
 
+def has_rocm_5(command, folder):
+    """A refusal names the compiler's file."""
+    return ".so.5" in compile_case(command, "gfx1399", next(cases("gfx1399", 0)), folder).stderr
+
+
 def read(command, target, turn):
     failed = False
     with tempfile.TemporaryDirectory() as folder:
+        if target.startswith("gfx") and has_rocm_5(command, folder):
+            skip("needs hipRTC 6 or later, as that of ROCm 5 puts some kernels in scratch")
         for case in cases(target, int(turn)):
             done = compile_case(command, target, case, folder)
             if "cannot compile for" in done.stderr:
