@@ -113,6 +113,10 @@ template <class T, int N> FG_DEVICE void store_pack(T *to, const Pack<T, N> &pac
 template <class T> FG_DEVICE T least(T a, T b) { return a < b ? a : b; }
 template <class T> FG_DEVICE T greatest(T a, T b) { return a > b ? a : b; }
 
+// Whether 0 <= place < end, in one comparison.
+FG_DEVICE bool is_below(i32 place, i64 end) { return u32(place) < u32(end); }
+FG_DEVICE bool is_below(i64 place, i64 end) { return u64(place) < u64(end); }
+
 #if FG_AMD
 #include "kernels/gpu/device/amd.h"
 #else

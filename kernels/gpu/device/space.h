@@ -24,10 +24,6 @@ FG_DEVICE void locate(Index piece, const fg_gpu_space &space, Index (&at)[AXES])
     at[outermost] = piece;
 }
 
-// Whether 0 <= place < end, in one comparison.
-FG_DEVICE bool is_below(i32 place, i64 end) { return u32(place) < u32(end); }
-FG_DEVICE bool is_below(i64 place, i64 end) { return u64(place) < u64(end); }
-
 // How many of `wanted` elements from `first` lie before `end`: 0 or less when none does.
 FG_DEVICE int count_before(i64 end, Index first, int wanted)
 {

@@ -54,9 +54,6 @@ struct Seat {
 
 // ---- Loading ----
 
-FG_DEVICE bool within(i32 place, i64 size) { return u32(place) < u32(size); }
-FG_DEVICE bool within(i64 place, i64 size) { return u64(place) < u64(size); }
-
 template <class T, int N> FG_DEVICE Pack<Number, N> widen_pack(const Pack<T, N> &pack)
 {
     Pack<Number, N> wide;
@@ -115,8 +112,9 @@ class PatchLoader
             const Index at[WINDOW_RANK] = {image, spot.channel, depth,
                                            top + spot.line % PATCH_ROWS * Index(ROW_STEP),
                                            left + spot.column * Index(COLUMN_STEP)};
-            inside &= within(at[AXIS_H], window.input[1]) && within(at[AXIS_W], window.input[2]) &&
-                      (!DEEP || within(depth, window.input[0]));
+            inside &= is_below(at[AXIS_H], window.input[1]) &&
+                      is_below(at[AXIS_W], window.input[2]) &&
+                      (!DEEP || is_below(depth, window.input[0]));
             Index offset = 0;
 #pragma unroll
             for (int axis = 0; axis < WINDOW_RANK; axis++)

@@ -121,7 +121,7 @@ struct Patch {
 #pragma unroll
         for (int round = 0; round < ROUNDS; round++) {
             const Index y = top + Index(line(round));
-            const bool inside = below(y, Index(p.height));
+            const bool inside = is_below(y, Index(p.height));
             lines_inside = (round ? lines_inside : 0) | u32(inside) << round;
             lines[round] = (inside ? y : 0) * Index(p.line_stride);
         }
@@ -132,7 +132,7 @@ struct Patch {
             const Index x = left + Index(chunk(place) * (CHUNK / PIXEL_CHANNELS)) + pixel;
             if (channel >= CHANNELS)
                 continue;
-            const bool inside = below(x, Index(p.width));
+            const bool inside = is_below(x, Index(p.width));
             pixels_inside[place] = (i % CHUNK ? pixels_inside[place] : 0) | u32(inside) << pixel;
             const Index offset =
                 (inside ? x : 0) * Index(p.pixel_stride) + channel * Index(p.channel_stride);

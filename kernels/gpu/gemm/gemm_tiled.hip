@@ -105,7 +105,7 @@ struct Input {
                 bool inside = in_depth;
 #pragma unroll
                 for (int a = 2; a >= 3 - SPATIAL; a--)
-                    inside &= below(origins[line][a] + shifts[a], Index(p.axes[a].input));
+                    inside &= is_below(origins[line][a] + shifts[a], Index(p.axes[a].input));
                 transfers[place][line].start(stage + swizzled<BLOCK_BYTES>(row(line), chunk(place)),
                                              x, offsets[line] + offset, step, inside ? count : 0);
             }

@@ -9,10 +9,6 @@
 typedef Matrix<Element, MATH_MODE> M;
 constexpr int CHUNK = 16 / sizeof(Element);
 
-// Whether 0 <= at < size, in one comparison.
-FG_DEVICE bool below(i32 at, i32 size) { return u32(at) < u32(size); }
-FG_DEVICE bool below(i64 at, i64 size) { return u64(at) < u64(size); }
-
 // Ends this thread's writes to a stage of local memory.
 FG_DEVICE void close_stage()
 {

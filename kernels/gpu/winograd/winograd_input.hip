@@ -18,7 +18,7 @@ FG_DEVICE void stage(const fg_winograd_source &source, const Region &region, f32
     Index x = region.left + pixel % COLUMNS - Index(source.pad_left);
     int count = least(CHANNELS, int(source.channels) - region.first_channel) - first;
     Input values[EACH] = {};
-    if (count > 0 && within(y, source.height) && within(x, source.width)) {
+    if (count > 0 && is_below(y, source.height) && is_below(x, source.width)) {
         const Input *from = source_at<Input>(source, region.image_in_batch(), region.group,
                                              region.first_channel + first, y, x);
 #pragma unroll

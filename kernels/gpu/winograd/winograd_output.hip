@@ -27,8 +27,8 @@ FG_DEVICE void finish_staged(const fg_winograd_result &result, const Region &reg
         Index at[WINDOW_RANK] = {region.image_in_batch(),
                                  region.group * Index(result.filters) + filter, 0,
                                  region.top + pixel / COLUMNS, region.left + pixel % COLUMNS};
-        if (item >= ITEMS || count <= 0 || !within(at[AXIS_H], result.height) ||
-            !within(at[AXIS_W], result.width))
+        if (item >= ITEMS || count <= 0 || !is_below(at[AXIS_H], result.height) ||
+            !is_below(at[AXIS_W], result.width))
             continue;
         f32 sums[RUN];
 #pragma unroll

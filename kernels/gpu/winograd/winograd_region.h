@@ -53,7 +53,7 @@ struct Region {
         int tile = (image * down + own_row) * across + own_column;
         point = tiles.data + (point_place(i, j) * tiles.point_stride + group * tiles.group_stride +
                               tile * tiles.padded_channels + first_channel + channel);
-        return (i < LONG_DOWN || within(own_row, down)) &&
-               (j < LONG_ACROSS || within(own_column, across));
+        return (i < LONG_DOWN || is_below(own_row, down)) &&
+               (j < LONG_ACROSS || is_below(own_column, across));
     }
 };

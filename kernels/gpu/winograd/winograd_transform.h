@@ -114,10 +114,6 @@ FG_DEVICE const T *source_at(const fg_winograd_source &source, Index image, Inde
            (plane + i64(y) * Index(source.row_stride) + i64(x) * Index(source.column_stride));
 }
 
-// One comparison, as a negative coordinate is a huge unsigned one.
-FG_DEVICE bool within(i32 at, i64 size) { return u32(at) < u32(size); }
-FG_DEVICE bool within(i64 at, i64 size) { return u64(at) < u64(size); }
-
 // The tile of X under the results that start at (top, left); zeros unless `wanted`.
 template <bool UNIT_COLUMNS, class T>
 FG_DEVICE void load_tile(const fg_winograd_source &source, Index image, Index group, Index channel,
@@ -128,10 +124,10 @@ FG_DEVICE void load_tile(const fg_winograd_source &source, Index image, Index gr
 #pragma unroll
     for (int i = 0; i < SPAN; i++, row += Index(source.row_stride)) {
         const T *from = row;
-        bool row_wanted = wanted & within(y + i, source.height);
+        bool row_wanted = wanted & is_below(y + i, source.height);
 #pragma unroll
         for (int j = 0; j < SPAN; j++, from += UNIT_COLUMNS ? 1 : Index(source.column_stride))
-            tile[i][j] = row_wanted & within(x + j, source.width) ? *from : T{};
+            tile[i][j] = row_wanted & is_below(x + j, source.width) ? *from : T{};
     }
 }
 
@@ -153,13 +149,13 @@ FG_DEVICE void finish_tile(const fg_winograd_result &result, Index image, Index 
 {
 #pragma unroll
     for (int row = 0; row < SIDE; row++) {
-        if (!within(top + row, result.height))
+        if (!is_below(top + row, result.height))
             continue;
         Index at[WINDOW_RANK] = {image, channel, 0, top + row};
         ValuesOf<Program, V> values[SIDE / V];
 #pragma unroll
         for (int i = 0; i < SIDE; i += V) {
-            at[AXIS_W] = within(left + i, result.width) ? left + i : 0;
+            at[AXIS_W] = is_below(left + i, result.width) ? left + i : 0;
             load<Program::loads, AXIS_W>(result.tensors, at, values[i / V],
                                          V == 1 ? 1 : count_before(result.width, at[AXIS_W], V));
         }
@@ -169,7 +165,7 @@ FG_DEVICE void finish_tile(const fg_winograd_result &result, Index image, Index 
             for (int j = 0; j < V; j++)
                 Program::apply(values[i / V], j, sums[row][i + j], 0);
             at[AXIS_W] = left + i;
-            if (within(left + i, result.width))
+            if (is_below(left + i, result.width))
                 store<Program::stores, AXIS_W>(result.tensors, at, values[i / V],
                                                V == 1 ? 1
                                                       : count_before(result.width, left + i, V));
