@@ -119,6 +119,8 @@ def matrix_cases(target, turn):
     if target == "sm_90":
         yield Case("gpu_gemm_hopper", block(64, 28, 128, 128, 3, "f16"), "HGMMA")
         yield Case("gpu_gemm_hopper", block(32, 14, 1024, 256, 1, "f16"), "UTMASTG")
+        for dtype in ("f32", "f16"):
+            yield Case("gpu_gemm_patch", block(100, 8, 32, 64, 5, dtype), "HGMMA")
     stem_type = "f16" if has_units else "f32"
     if turn % 2 or target == "sm_90":
         yield Case(

@@ -21,12 +21,14 @@ typedef struct trial {
 } trial;
 
 static const char TILED[] = "gpu_gemm_tiled", HOPPER[] = "gpu_gemm_hopper";
+static const char PATCH[] = "gpu_gemm_patch";
 static const char STEM[] = "gpu_gemm_stem", POOLED_STEM[] = "gpu_gemm_stem_pool";
 
 static fg_decision decision_of(const trial *wanted)
 {
     int kernel = wanted->solver == TILED    ? FG_GEMM_TILED
                  : wanted->solver == HOPPER ? FG_GEMM_HOPPER
+                 : wanted->solver == PATCH  ? FG_GEMM_PATCH
                                             : FG_GEMM_STEM;
     const fg_gemm_kernel *table = fg_gemm_kernel_at(kernel);
     int tile = 0;
@@ -243,6 +245,54 @@ static void taps_in_the_padding_are_left_out(void **state)
           "outputs: [y]\n");
 }
 
+/* Each filter's 6 x 5 taps, less the padding, cover an image of 4 x 3. */
+static void whole_images_are_read_as_channels(void **state)
+{
+    (void)state;
+    static const char covered[] =
+        "inputs: {x: {shape: [70, 32, 4, 3], dtype: f16}}\n"
+        "constants: {w: {shape: [40, 16, 6, 5], dtype: f16}}\n"
+        "nodes: [{op: conv, in: [x, w], out: y, pad: [2, 1, 0, 0], groups: 2}]\n"
+        "outputs: [y]\n";
+    check(ON("sm_90", HOPPER, {64, 32, 1, 1, 3}, FG_GEMM_FLATTENED, .source = "SPATIAL 0"),
+          covered);
+    check(ON("gfx942", TILED, {32, 32}, FG_GEMM_FLATTENED, .splits = 2, .source = "SPATIAL 0"),
+          covered);
+    /* A gradient's filter is mirrored. */
+    check(ON("sm_90", HOPPER, {64, 32, 1, 1, 3}, FG_GEMM_FLATTENED, .source = "TF32_PARTS 2"),
+          "inputs: {dy: {shape: [5, 16, 2, 3, 3]}}\n"
+          "constants: {w: {shape: [16, 9, 2, 3, 3]}}\n"
+          "nodes: [{op: conv_backward_data, in: [dy, w], out: y, pad: [1, 2, 2], size: 1}]\n"
+          "outputs: [y]\n");
+}
+
+static void patches_of_any_layout(void **state)
+{
+    (void)state;
+    /* Tiles start in mid-line and span images, and the second split starts in mid-filter. */
+    check(ON("sm_90", PATCH, {64, 64}, .splits = 2, .source = "CHANNELS_LAST 0"),
+          "inputs: {x: {shape: [5, 21, 6, 7]}, z: {shape: [5, 70, 6, 7]}}\n"
+          "constants: {w: {shape: [70, 21, 5, 5]}, b: {shape: [70]}}\n"
+          "nodes:\n"
+          "- {op: conv, in: [x, w, b], out: c, pad: 2}\n"
+          "- {op: add, in: [c, z], out: y}\n"
+          "outputs: [y]\n");
+    /* The last step is half full, and the patch takes more than one round to copy. */
+    check(ON("sm_90", PATCH, {64, 128}, .wide = true, .source = "CHANNELS_LAST 1"),
+          "inputs: {x: {shape: [2, 80, 5, 9, 11], dtype: bf16, layout: channels_last},\n"
+          "         w: {shape: [260, 40, 2, 3, 2], dtype: bf16}}\n"
+          "nodes: [{op: conv, in: [x, w], out: y, groups: 2, stride: [1, 2, 3], dilation: [2, 1, "
+          "2],\n"
+          "         pad: [0, 1, 1]}]\n"
+          "outputs: {y: {layout: channels_last}}\n");
+    /* Whole windows lie in the padding, and the waves do not divide evenly among the cluster. */
+    check(ON("sm_90", PATCH, {64, 32}, .splits = 6, .math = FG_MATH_FAST, .source = "TF32_PARTS 1"),
+          "inputs: {x: {shape: [3, 56, 4, 3]}}\n"
+          "constants: {w: {shape: [24, 56, 3, 3]}}\n"
+          "nodes: [{op: conv, in: [x, w], out: y, pad: [4, 5, 3, 4]}]\n"
+          "outputs: {y: {layout: nhwc}}\n");
+}
+
 static void stems(void **state)
 {
     (void)state;
@@ -289,6 +339,8 @@ int main(int count, char **arguments)
         cmocka_unit_test(narrowing_layers_in_other_math_modes),
         cmocka_unit_test(hopper_copies_one_row_for_one_vector),
         cmocka_unit_test(taps_in_the_padding_are_left_out),
+        cmocka_unit_test(whole_images_are_read_as_channels),
+        cmocka_unit_test(patches_of_any_layout),
         cmocka_unit_test(stems),
         cmocka_unit_test(pooled_stems),
     };

@@ -1,4 +1,4 @@
-/* Which kernel each AMD architecture gets, asked through the public API as a user would. Planning
+/* Which kernel each architecture gets, asked through the public API as a user would. Planning
  * for a named target needs neither a device nor a compiler. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -110,6 +110,31 @@ static void the_table_of_small_convolutions(void **state)
     for (const char *const *target = gfx10; *target; target++)
         expect_rejected(small(32, 1, 0), FG_PLAN_OPTIONS(.target = *target), "gpu_direct_1x1_asm",
                         *target);
+}
+
+/* A second launch, to copy x or transform it, would be much of such a problem's time. */
+static void small_convolutions_are_one_launch_by_cost_too(void **state)
+{
+    (void)state;
+    static const char *const targets[] = {"sm_90", "gfx942", "gfx1100", "gfx1201"};
+    static const struct {
+        int channels, side, pad;
+    } rows[] = {{32, 1, 0}, {32, 3, 1}, {32, 3, 3},  {31, 3, 0}, {15, 3, 0},
+                {32, 4, 0}, {32, 5, 0}, {32, 5, 2},  {32, 7, 0}, {32, 7, 2},
+                {32, 9, 0}, {32, 9, 2}, {32, 11, 0}, {32, 11, 2}};
+    for (int row = 0; row < FG_COUNT(rows); row++) {
+        fg_graph *graph = small(rows[row].channels, rows[row].side, rows[row].pad);
+        for (int i = 0; i < FG_COUNT(targets); i++) {
+            fg_plan *plan;
+            assert_ok(fg_plan_create(graph, FG_PLAN_OPTIONS(.target = targets[i]), &plan));
+            const fg_step_info *step = fg_plan_step(plan, 0);
+            assert_null(fg_plan_step(plan, 1));
+            if (step->launches != 1)
+                fail_msg("row %d on %s: %s is not one launch", row, targets[i], step->solver);
+            fg_plan_destroy(&plan);
+        }
+        fg_graph_destroy(&graph);
+    }
 }
 
 static void batchnorm_alone(void **state)
@@ -231,6 +256,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_table_of_small_convolutions),
+        cmocka_unit_test(small_convolutions_are_one_launch_by_cost_too),
         cmocka_unit_test(batchnorm_alone),
         cmocka_unit_test(large_problems_on_gfx908_use_its_matrix_units),
         cmocka_unit_test(assembly_steps_aside),

@@ -7,7 +7,7 @@
 #include "kernels/gpu/chain/pointwise_links.h"
 #include "kernels/gpu/gemm/gemm_layout.h"
 #include "kernels/gpu/gemm/ptx_hopper.h"
-#include "kernels/gpu/gemm/ptx_wgmma.h"
+#include "kernels/gpu/gemm/warpgroup.h"
 #if PROJECTS
 #include "kernels/gpu/chain/chain_piece.h"
 #endif
@@ -25,13 +25,6 @@ FG_DEVICE void take_run(const f32 (&sums)[COUNT], int block, int r, f32 (&run)[P
 #pragma unroll
     for (int c = 0; c < PIECE; c++)
         run[c] = sums[16 * block + c / 2 * 4 + 2 * r + c % 2];
-}
-
-template <int COUNT> FG_DEVICE void pin_all(f32 (&sums)[COUNT])
-{
-#pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        pin(sums[i]);
 }
 
 // DEPTH channels of a lane's two pixels, as the first operand of products.

@@ -14,7 +14,7 @@ enum {
     FG_GEMM_CLUSTER, /* Hopper: splits that meet in local memory, or 0; it divides their count */
     FG_GEMM_SHARES_TAPS, /* Hopper: whether the taps along the width share one copy of x */
 };
-enum { FG_GEMM_TILED, FG_GEMM_HOPPER, FG_GEMM_STEM };
+enum { FG_GEMM_TILED, FG_GEMM_HOPPER, FG_GEMM_STEM, FG_GEMM_PATCH };
 
 /* How the main loop comes by x. */
 typedef enum fg_gemm_input {
@@ -25,7 +25,10 @@ typedef enum fg_gemm_input {
     FG_GEMM_FOLDED,
     /* Hopper: in place, and so are the weights, where both are contiguous along their first axis.
      * The main loop sees the convolution whose gradient of weights that would be. */
-    FG_GEMM_TRANSPOSED
+    FG_GEMM_TRANSPOSED,
+    /* In place, where one window covers each image and its channels come first. The whole image
+     * then stands as the channels of one pixel. */
+    FG_GEMM_FLATTENED
 } fg_gemm_input;
 
 typedef struct fg_gemm_tile {
@@ -75,7 +78,7 @@ typedef struct fg_gemm_kernel {
     const fg_gemm_tile *tiles;
     int tile_count;
     void (*shape)(fg_gemm *gemm);
-    /* The stem, which has solvers of its own, leaves these out. */
+    /* The stem and the patch, which have solvers of their own, leave these out. */
     bool (*fits)(const fg_gemm *gemm, fg_reason *why);
     double (*cost)(const fg_gemm *gemm); /* of the main launch */
     /* buffers[i] stands for slot i; NULL means the slots themselves. */
@@ -83,20 +86,24 @@ typedef struct fg_gemm_kernel {
                          const fg_buffer *buffers, fg_recipe *recipe);
 } fg_gemm_kernel;
 
-extern const fg_gemm_kernel fg_gemm_tiled_kernel, fg_gemm_hopper_kernel, fg_gemm_stem_kernel;
-extern const fg_solver fg_gemm_stem_solver, fg_gemm_pooled_stem_solver;
+extern const fg_gemm_kernel fg_gemm_tiled_kernel, fg_gemm_hopper_kernel, fg_gemm_stem_kernel,
+    fg_gemm_patch_kernel;
+extern const fg_solver fg_gemm_stem_solver, fg_gemm_pooled_stem_solver, fg_gemm_patch_solver;
 
 /* shape.c */
 const fg_gemm_kernel *fg_gemm_kernel_at(int kernel);
 void fg_gemm_pose(const fg_task *task, const fg_config *config, fg_gemm *gemm);
 void fg_gemm_split(fg_gemm *gemm, const fg_config *config); /* poses the splits anew */
 bool fg_gemm_may_fold(const fg_problem *problem);
+bool fg_gemm_may_flatten(const fg_problem *problem);
 bool fg_gemm_may_transpose(const fg_problem *problem);
 int64_t fg_gemm_transposed_pitch(const fg_problem *problem); /* of the weights, along the sum */
 bool fg_gemm_may_share_taps(const fg_problem *problem);
 fg_dtype fg_gemm_dtype(const fg_problem *problem);
 /* The most adjacent channels, up to 16 bytes, at which every access of x is aligned. */
 int fg_gemm_aligned_channels(const fg_gemm *gemm);
+/* Whether x's channels can all be read 16 bytes at a time. */
+bool fg_gemm_has_whole_chunks(const fg_gemm *gemm);
 int64_t fg_gemm_staged_elements(const fg_gemm *gemm);
 int64_t fg_gemm_weight_plane(const fg_gemm *gemm); /* elements of the packed weights */
 
@@ -118,6 +125,7 @@ void fg_gemm_describe_axes(const fg_gemm *gemm, fg_gemm_axis axes[FG_SPATIAL]);
 /* Lays `count` work-groups over x and y, within every vendor's limits; some may be spare. */
 void fg_gemm_set_grid(fg_launch *launch, int64_t count);
 int64_t fg_gemm_near_groups(const fg_gemm *gemm); /* see fg_gemm_work */
+int fg_gemm_inbox_bytes(const fg_gemm *gemm);     /* see gemm_cluster.h */
 bool fg_gemm_fits_cache(const fg_gemm *gemm, double bytes);
 /* The time of two things that run side by side, but not perfectly. */
 double fg_gemm_overlap(double a, double b);

@@ -71,13 +71,7 @@ FG_KERNEL(THREADS) gemm_arrange(FG_PARAMETERS(fg_gemm_arrange) p)
     To *to = (To *)p.to + offset;
     Pack<To, CHANNEL_RUN> run = read(p, at);
 #if TF32_PARTS
-    Pack<To, CHANNEL_RUN> low;
-#pragma unroll
-    for (int i = 0; i < CHANNEL_RUN; i++) {
-        f32 high = high_part(run.at[i]);
-        low.at[i] = high_part(run.at[i] - high);
-        run.at[i] = high;
-    }
+    const Pack<To, CHANNEL_RUN> low = take_low_parts(run);
     if (TF32_PARTS == 2)
         store_pack(to + p.plane, low);
 #endif

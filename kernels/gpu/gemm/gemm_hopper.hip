@@ -16,9 +16,9 @@
 //                      for the gradient of weights with channels last
 //   BOXES, BOX_BYTES   a wave's boxes for results, or 0, and one row of a box (see gemm_boxes.h)
 #include "kernels/gpu/gemm/gemm_boxes.h"
+#include "kernels/gpu/gemm/gemm_cluster.h"
 #include "kernels/gpu/gemm/gemm_ring.h"
-#include "kernels/gpu/gemm/matrix.h"
-#include "kernels/gpu/gemm/ptx_wgmma.h"
+#include "kernels/gpu/gemm/warpgroup.h"
 
 FG_DEVICE u64 descriptor(const u8 *rows)
 {
@@ -32,13 +32,6 @@ FG_DEVICE void acquire(const Ring &ring, int team, bool last)
     barrier_wait(ring.filled(ring.stage), ring.parity);
     if (TEAMS > 1 && last)
         arrive_as_wave(ring.turn((team + 1) % TEAMS));
-}
-
-template <int COUNT, class Sum> FG_DEVICE void pin_all(Sum *sums)
-{
-#pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        pin(sums[i]);
 }
 
 #if TF32_PARTS == 2
@@ -55,20 +48,10 @@ FG_DEVICE void split_block(SplitBlock &a, const Ring &ring, int row)
         });
 }
 
-// Small products go first, while a sum that starts afresh is still small.
-FG_DEVICE void start_split_products(f32 *sums, const SplitBlock &a, const Ring &ring, bool adds)
+FG_DEVICE void start_block(f32 *sums, const SplitBlock &a, const Ring &ring, bool adds)
 {
-    const u64 high = descriptor(ring.data() + X_BYTES), low = high + PLANE_BYTES / 16;
-    products_fence();
-#pragma unroll
-    for (int step = 0; step < STEPS; step++) {
-        held_product_start<f32, TILE_COLUMNS>(sums, a[step].low, high + 2 * step, adds || step > 0);
-        held_product_start<f32, TILE_COLUMNS>(sums, a[step].high, low + 2 * step, true);
-    }
-#pragma unroll
-    for (int step = 0; step < STEPS; step++)
-        held_product_start<f32, TILE_COLUMNS>(sums, a[step].high, high + 2 * step, true);
-    products_commit();
+    const u64 high = descriptor(ring.data() + X_BYTES);
+    start_split_products<TILE_COLUMNS>(sums, a, high, high + PLANE_BYTES / 16, adds);
 }
 
 // wgmma rounds its sums toward zero, so each block is summed apart and then added with rounding to
@@ -81,9 +64,9 @@ FG_DEVICE void add_blocks_apart(f32 *sums, Ring &ring, int blocks, int team, int
         acquire(ring, team, block == blocks - 1);
         SplitBlock a;
         split_block(a, ring, row);
-        start_split_products(part, a, ring, false);
+        start_block(part, a, ring, false);
         products_wait<0>();
-        pin_all<SLAB_SUMS>(part);
+        pin_all(part);
         arrive_as_wave(ring.emptied(ring.stage));
 #pragma unroll
         for (int i = 0; i < SLAB_SUMS; i++)
@@ -93,7 +76,8 @@ FG_DEVICE void add_blocks_apart(f32 *sums, Ring &ring, int blocks, int team, int
 
 // Two slabs leave no registers for that, and are for short sums alone. One is split while the
 // other's products run.
-FG_DEVICE void add_blocks_in_place(f32 *sums, Ring &ring, int blocks, int team, int row)
+FG_DEVICE void add_blocks_in_place(f32 (&sums)[SLABS * SLAB_SUMS], Ring &ring, int blocks, int team,
+                                   int row)
 {
     int previous = 0;
 #pragma unroll 1
@@ -101,17 +85,17 @@ FG_DEVICE void add_blocks_in_place(f32 *sums, Ring &ring, int blocks, int team, 
         acquire(ring, team, block == blocks - 1);
         SplitBlock a[2];
         split_block(a[0], ring, row);
-        start_split_products(sums, a[0], ring, true);
+        start_block(sums, a[0], ring, true);
         products_wait<1>();
         if (block > 0)
             arrive_as_wave(ring.emptied(previous));
         previous = ring.stage;
         split_block(a[1], ring, row + 64);
-        start_split_products(sums + (SLABS - 1) * SLAB_SUMS, a[1], ring, true);
+        start_block(sums + (SLABS - 1) * SLAB_SUMS, a[1], ring, true);
         products_wait<1>();
     }
     products_wait<0>();
-    pin_all<SLABS * SLAB_SUMS>(sums);
+    pin_all(sums);
     arrive_as_wave(ring.emptied(previous));
 }
 
@@ -121,7 +105,7 @@ FG_DEVICE void multiply_tile(f32 (&sums)[SLABS * SLAB_SUMS], Ring &ring, int blo
 #pragma unroll
     for (int i = 0; i < SLABS * SLAB_SUMS; i++)
         sums[i] = 0;
-    pin_all<SLABS * SLAB_SUMS>(sums);
+    pin_all(sums);
     if constexpr (SLABS == 1)
         add_blocks_apart(sums, ring, blocks, team, row);
     else
@@ -136,7 +120,7 @@ FG_DEVICE void multiply_tile(Wide<Element> (&sums)[SLABS * SLAB_SUMS], Ring &rin
 #pragma unroll
     for (int i = 0; i < SLABS * SLAB_SUMS; i++)
         sums[i] = 0;
-    pin_all<SLABS * SLAB_SUMS>(sums);
+    pin_all(sums);
 #pragma unroll 1
     for (int block = 0; block < blocks; block++, ring.advance()) {
         acquire(ring, team, block == blocks - 1);
@@ -160,37 +144,10 @@ FG_DEVICE void multiply_tile(Wide<Element> (&sums)[SLABS * SLAB_SUMS], Ring &rin
         previous = ring.stage;
     }
     products_wait<0>();
-    pin_all<SLABS * SLAB_SUMS>(sums);
+    pin_all(sums);
     arrive_as_wave(ring.emptied(previous));
 }
 #endif
-
-// Wave w of every work-group in the cluster sends its sums to that of work-group w % size, which
-// adds them in order. Gives whether this wave is that one.
-FG_DEVICE bool join_cluster(const fg_gemm_hopper &p, const Ring &ring, int rank, int wave,
-                            Sums &sums)
-{
-    constexpr int COUNT = LANE_ROWS * LANE_COLUMNS;
-    const int others = int(p.cluster.value) - 1;
-    if (TEAMS > 1 || !others)
-        return true;
-    u64 *arrival = ring.barriers->inboxes + wave;
-    const int owner = divide(wave, p.cluster);
-    auto *inbox = (Wide<Element> *)(ring.memory + p.inbox_offset) + wave * others * (COUNT * 32) +
-                  lane_index() * 4;
-    if (rank != owner) {
-        inbox += (rank - (rank > owner)) * (COUNT * 32);
-#pragma unroll
-        for (int i = 0; i < COUNT; i += 4)
-            peer_store(owner, inbox + i * 32, arrival, bit_cast<Pack<u32, 4>>(four_sums(sums, i)));
-        return false;
-    }
-    if (lane_index() == 0)
-        barrier_arrive_expecting(arrival, others * int(32 * sizeof sums));
-    barrier_wait(arrival, 0);
-    add_parts(sums, inbox, others);
-    return true;
-}
 
 // The row of the epilogue's space for a row of the product; past them all if there is none.
 FG_DEVICE Index result_row(const fg_gemm_hopper &p, Index row)
@@ -252,7 +209,8 @@ FG_DEVICE void consume(const fg_gemm_hopper &p, Ring ring, int wave)
 #if BOXES
         epilogue.settle();
 #endif
-        if (!join_cluster(p, ring, rank, member, sums) ||
+        if ((TEAMS == 1 && !join_cluster(p.cluster, rank, member, ring.barriers->inboxes + member,
+                                         ring.memory + p.inbox_offset, sums)) ||
             !join_shares<TEAM_WAVES>(p.work, item.tile, share, member, sums))
             continue;
 #if !BOXES

@@ -66,6 +66,46 @@ typedef struct fg_gemm_hopper {
     fg_gemm_work work;
 } fg_gemm_hopper;
 
+/* See gemm_patch_steps.h. */
+typedef struct fg_gemm_steps {
+    int count;
+    fg_divisor splits, stages; /* each split has as many stages */
+    fg_divisor kernel[3];
+} fg_gemm_steps;
+
+/* Pitches are in the pixels of gemm_patch_input.h, and strides in x's elements. */
+typedef struct fg_gemm_patch_axis {
+    fg_divisor output, extent;
+    long long x_stride;
+    int input, pad, window_pitch;
+} fg_gemm_patch_axis;
+
+enum { FG_GEMM_PATCH_HEADER_BYTES = 256 };
+
+typedef struct fg_gemm_patch {
+    const void *x, *weights;
+    long long group_stride, image_stride, channel_stride;
+    long long group_weight_bytes;
+    int images, channels;
+    int image_pitch, tap_pitches[3];
+    int window_pixels; /* from a window's first to its last */
+    int plane_bytes, ring_stages;
+    int patch_offset, inbox_offset;   /* in local memory, from the first stage */
+    fg_divisor pixels, channel_steps; /* of the largest patch */
+    fg_gemm_steps steps;
+    fg_gemm_patch_axis axes[3];
+    fg_gemm_work work;
+} fg_gemm_patch;
+
+typedef struct fg_gemm_patch_pack {
+    const void *from;
+    void *to;
+    long long group_stride, filter_stride, channel_stride, tap_strides[3];
+    int filters, channels;
+    fg_divisor column_tiles;
+    fg_gemm_steps steps;
+} fg_gemm_patch_pack;
+
 /* Its tiles run across the width, then down the height, then over images. */
 typedef struct fg_gemm_stem {
     const void *x, *weights;

@@ -193,7 +193,8 @@ template <int ROWS, int COLUMNS, int LANES_ACROSS, int RUN, int REGISTERS> struc
             fetch_results(step);
     }
 
-    template <class Sum> FG_DEVICE void finish(const Sum (&sums)[ROWS][COLUMNS])
+    // WHOLE says that no place is past the edge, so stores need no branches between them.
+    template <bool WHOLE = false, class Sum> FG_DEVICE void finish(const Sum (&sums)[ROWS][COLUMNS])
     {
 #pragma unroll
         for (int step = 0; step < STEPS; step++) {
@@ -206,7 +207,7 @@ template <int ROWS, int COLUMNS, int LANES_ACROSS, int RUN, int REGISTERS> struc
                 for (int i = 0; i < V; i++)
                     After::apply(held, i, sums[r][step * V + i], 0);
                 Values<After::stores, V> results = held;
-                if (inside[r] && filter(step) < Index(work.filters))
+                if (WHOLE || (inside[r] && filter(step) < Index(work.filters)))
                     store<After::stores, AXIS_C>(work.tensors, place(step, r), results);
             }
             if (step + AHEAD < STEPS)

@@ -26,8 +26,6 @@ static const fg_gemm_tile tiles[] = {
     {192, 128, 1, 3, 1},
     {192, 64, 1, 3, 1}};
 
-enum { RESERVED_BYTES = 1024, ALIGNMENT_BYTES = 1024 };
-
 static int stage_bytes(const fg_gemm *gemm)
 {
     return (stage_rows(gemm) + gemm->taps * count_planes(gemm) * gemm->tile.columns) *
@@ -72,15 +70,10 @@ static int fixed_bytes(const fg_gemm *gemm)
            FG_GEMM_BARRIER_BYTES + filter_value_bytes(gemm);
 }
 
-static int inbox_bytes(const fg_gemm *gemm)
-{
-    int wave_bytes = gemm->tile.rows * gemm->tile.columns * 4 / gemm->waves;
-    return (int)fg_divide_up(gemm->waves, gemm->cluster) * (gemm->cluster - 1) * wave_bytes;
-}
-
 static int shared_bytes(const fg_gemm *gemm, int stages)
 {
-    return ALIGNMENT_BYTES + stages * stage_bytes(gemm) + fixed_bytes(gemm) + inbox_bytes(gemm);
+    return ALIGNMENT_BYTES + stages * stage_bytes(gemm) + fixed_bytes(gemm) +
+           fg_gemm_inbox_bytes(gemm);
 }
 
 static int64_t count_groups(const fg_gemm *gemm)
@@ -220,12 +213,7 @@ static double cost(const fg_gemm *gemm)
     const fg_target *target = gemm->task->target;
     int share = shared_bytes(gemm, count_stages(gemm)) + RESERVED_BYTES;
     int room = (int)fg_min(gemm->resident, (target->shared_bytes + RESERVED_BYTES) / share);
-    /* A cluster lies within one group of multiprocessors, which leaves some over. */
-    double usable = gemm->cluster <= 2   ? 1
-                    : gemm->cluster % 3  ? 0.91
-                    : gemm->cluster == 3 ? 0.87
-                                         : 0.82;
-    double load = (double)gemm->items / (usable * target->units), each = ceil(load);
+    double load = (double)gemm->items / (usable_share(gemm) * target->units), each = ceil(load);
     double loops = loops_cost(gemm, each, room), epilogue = epilogue_cost(gemm);
     double earlier = (each - 1) * epilogue;
     double busy = epilogue + (gemm->tile.teams * room > 1
@@ -240,7 +228,7 @@ static double cost(const fg_gemm *gemm)
     if (load + 1 <= room || load <= 0.5)
         busy -= 0.36;
     if (gemm->cluster > 1)
-        busy += 0.05 + inbox_bytes(gemm) / 38e3 + 0.4 * load;
+        busy += 0.05 + fg_gemm_inbox_bytes(gemm) / 38e3 + 0.4 * load;
     return fg_gemm_launch_cost(gemm, fmax(busy + 0.09, 0.01),
                                fg_problem_bytes(gemm->task->problem));
 }

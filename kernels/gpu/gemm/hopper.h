@@ -1,10 +1,20 @@
-/* What hopper.c and hopper_maps.c share. */
+/* What the hosts of gemm_hopper.hip and gemm_patch.hip share. */
 #pragma once
 
 #include "base/integer.h"
 #include "kernels/gpu/gemm/gemm.h"
 
 enum { SLAB = 64, BOX_ROWS = 16 }; /* the rows of a warpgroup's instruction, and of a wave's box */
+
+/* Of a work-group's local memory: what the driver takes, and what aligning the stages may. */
+enum { RESERVED_BYTES = 1024, ALIGNMENT_BYTES = 1024 };
+
+/* The share of the multiprocessors that work-groups can use. A cluster lies within one group of
+ * them, which leaves some over. */
+static inline double usable_share(const fg_gemm *gemm)
+{
+    return gemm->cluster <= 2 ? 1 : gemm->cluster % 3 ? 0.91 : gemm->cluster == 3 ? 0.87 : 0.82;
+}
 
 static inline int count_planes(const fg_gemm *gemm) { return gemm->tf32_parts == 2 ? 2 : 1; }
 

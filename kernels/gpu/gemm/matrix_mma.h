@@ -36,6 +36,19 @@ FG_DEVICE f32 high_part(f32 x)
     return bit_cast<f32>(bit_cast<u32>(multiply_toward_zero(x, 1 + 0x1.6p-12f)) & 0xffffe000);
 }
 
+// Rounds a run of numbers to their high parts, and gives the high parts of what that leaves.
+template <int N> FG_DEVICE Pack<f32, N> take_low_parts(Pack<f32, N> &run)
+{
+    Pack<f32, N> low;
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+        const f32 high = high_part(run.at[i]);
+        low.at[i] = high_part(run.at[i] - high);
+        run.at[i] = high;
+    }
+    return low;
+}
+
 // f32 as one TF32 product or, if SPLIT, as three: x = high + low, and low * low is dropped.
 template <bool SPLIT> struct Tf32Matrix : MmaMatrix<f32> {
     typedef MmaMatrix<f32> Unit;

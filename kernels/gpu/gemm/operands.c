@@ -11,20 +11,17 @@ enum { THREADS = 256 };
 
 typedef struct arrangement {
     int slot;
-    int64_t first, group_stride;  /* in the source */
+    int64_t first, strides[RANK]; /* in the source */
     int64_t from[RANK], to[RANK]; /* sizes; the result is packed */
     int64_t left;
     int filter_run, tf32_parts;
     fg_space space;
 } arrangement;
 
-static void describe(const arrangement *plan, const fg_operand *source, int64_t run,
-                     int64_t run_bytes, fg_gemm_arrange *p)
+static void describe(const arrangement *plan, int64_t run, int64_t run_bytes, fg_gemm_arrange *p)
 {
-    const int64_t *strides = source->strides;
-    const int64_t from[RANK] = {plan->group_stride, strides[FG_AXIS_N], strides[FG_AXIS_D],
-                                strides[FG_AXIS_H], strides[FG_AXIS_W], strides[FG_AXIS_C]};
-    memcpy(p->from_strides, from, sizeof from);
+    const int64_t *from = plan->strides;
+    memcpy(p->from_strides, from, sizeof plan->strides);
     for (int axis = 0; axis < CHANNEL; axis++)
         p->to_strides[axis] = fg_product(plan->to + axis + 1, CHANNEL - axis);
     p->rows = plan->from[ROW];
@@ -54,13 +51,13 @@ static fg_buffer append(const fg_gemm *gemm, const arrangement *plan, fg_recipe 
                                       "gemm_arrange", sizeof(fg_gemm_arrange));
     if (!launch)
         return result;
-    int64_t run = fg_min(16 / gemm->element_bytes, plan->to[CHANNEL]);
+    int64_t run = fg_min(16 / gemm->element_bytes, plan->to[CHANNEL] & -plan->to[CHANNEL]);
     fg_gpu_define_type(launch, "From", source->dtype);
     fg_gpu_define_type(launch, "To", fg_is_float(gemm->dtype) ? gemm->dtype : source->dtype);
     fg_gpu_define(launch, "CHANNEL_RUN", run);
     fg_gpu_define(launch, "TF32_PARTS", plan->tf32_parts);
     fg_gemm_arrange *p = launch->parameters;
-    describe(plan, source, run, run * gemm->element_bytes, p);
+    describe(plan, run, run * gemm->element_bytes, p);
     fg_buffer from = fg_slot(plan->slot);
     from.offset += plan->first * (int64_t)fg_dtype_size(source->dtype);
     fg_launch_point(recipe, launch, &p->from, from);
@@ -82,10 +79,11 @@ fg_buffer fg_gemm_append_input(const fg_gemm *gemm, fg_recipe *recipe)
     if (!copies_x(gemm))
         return fg_slot(FG_SLOT_X);
     const fg_conv *conv = &gemm->task->problem->conv;
-    const int64_t *input = conv->window.input;
+    const int64_t *input = conv->window.input, *x = gemm->task->problem->slots[FG_SLOT_X].strides;
     const arrangement plan = {
         .slot = FG_SLOT_X,
-        .group_stride = conv->x_group_stride,
+        .strides = {conv->x_group_stride, x[FG_AXIS_N], x[FG_AXIS_D], x[FG_AXIS_H], x[FG_AXIS_W],
+                    x[FG_AXIS_C]},
         .from = {conv->groups, conv->batch, input[0], input[1], input[2], conv->channels},
         .to = {conv->groups, conv->batch, input[0], input[1], gemm->staged_width,
                gemm->pixel_channels},
@@ -104,15 +102,22 @@ fg_buffer fg_gemm_append_weights(const fg_gemm *gemm, fg_recipe *recipe)
     int64_t channels = gemm->input == FG_GEMM_FOLDED ? gemm->pixel_channels : gemm->tap_depth;
     int64_t width = gemm->conv.window.kernel[2] * gemm->tap_depth / channels;
     int64_t rows = gemm->column_tiles * gemm->tile.columns;
-    const arrangement plan = {
+    const int64_t *w = problem->slots[FG_SLOT_W].strides;
+    arrangement plan = {
         .slot = FG_SLOT_W,
         .first = gemm->first_weight,
-        .group_stride = conv->w_group_stride,
+        .strides = {conv->w_group_stride, w[FG_AXIS_N], w[FG_AXIS_D], w[FG_AXIS_H], w[FG_AXIS_W],
+                    w[FG_AXIS_C]},
         .from = {conv->groups, conv->filters, kernel[0], kernel[1], kernel[2], conv->channels},
         .to = {conv->groups, rows, kernel[0], kernel[1], width, channels},
         .filter_run = gemm->wgmma_order ? gemm->filter_run : 0,
         .tf32_parts = gemm->tf32_parts,
         .space = problem->slots[FG_SLOT_W].constant ? FG_SPACE_PACKED : FG_SPACE_SCRATCH};
+    /* Flattened weights follow x: the last four axes are its channels, depth, height and width. */
+    for (int i = 0; gemm->input == FG_GEMM_FLATTENED && i <= FG_SPATIAL; i++) {
+        plan.strides[DEPTH + i] = w[FG_AXIS_C + i];
+        plan.from[DEPTH + i] = plan.to[DEPTH + i] = i ? conv->window.input[i - 1] : conv->channels;
+    }
     return append(gemm, &plan, recipe);
 }
 

@@ -132,10 +132,17 @@ FG_DEVICE void synchronize_warpgroup(int warpgroup)
     asm volatile("bar.sync %0, 128;" ::"r"(1 + warpgroup) : "memory");
 }
 
+// The two halves of the cluster's barrier. Other work may come between them.
+FG_DEVICE void cluster_arrive()
+{
+    asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
+}
+FG_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
+
 FG_DEVICE void synchronize_cluster()
 {
-    asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::
-                     : "memory");
+    cluster_arrive();
+    cluster_wait();
 }
 
 // Writes 16 bytes to work-group `rank` of the cluster, and counts them at its barrier. Both

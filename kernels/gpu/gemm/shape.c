@@ -9,7 +9,7 @@ enum { WIDTH = FG_SPATIAL - 1 };
 const fg_gemm_kernel *fg_gemm_kernel_at(int kernel)
 {
     static const fg_gemm_kernel *const kernels[] = {&fg_gemm_tiled_kernel, &fg_gemm_hopper_kernel,
-                                                    &fg_gemm_stem_kernel};
+                                                    &fg_gemm_stem_kernel, &fg_gemm_patch_kernel};
     return kernels[kernel];
 }
 
@@ -24,6 +24,24 @@ bool fg_gemm_may_fold(const fg_problem *problem)
     const fg_window *window = &problem->conv.window;
     return problem->conv.channels * (int64_t)fg_dtype_size(fg_gemm_dtype(problem)) <= 16 &&
            window->kernel[WIDTH] > 1 && window->dilation[WIDTH] == 1;
+}
+
+bool fg_gemm_may_flatten(const fg_problem *problem)
+{
+    const fg_window *window = &problem->conv.window;
+    const int64_t *strides = problem->slots[FG_SLOT_X].strides;
+    int64_t pixels = 1;
+    for (int axis = WIDTH; axis >= 0; axis--) {
+        int64_t size = window->input[axis], pad = window->pad[axis];
+        if (window->output[axis] > 1 || window->dilation[axis] > 1 || pad < 0 ||
+            window->kernel[axis] < pad + size || (size > 1 && strides[FG_AXIS_D + axis] != pixels))
+            return false;
+        pixels *= size;
+    }
+    /* No block of the main loop, of at most 128 bytes, may pass the last weight. */
+    int64_t bytes =
+        problem->conv.channels * pixels * (int64_t)fg_dtype_size(fg_gemm_dtype(problem));
+    return pixels > 1 && strides[FG_AXIS_C] == pixels && bytes % 128 == 0;
 }
 
 bool fg_gemm_may_transpose(const fg_problem *problem)
@@ -82,6 +100,12 @@ int fg_gemm_aligned_channels(const fg_gemm *gemm)
     return (int)fg_max(1, bits & -bits);
 }
 
+bool fg_gemm_has_whole_chunks(const fg_gemm *gemm)
+{
+    return fg_gemm_aligned_channels(gemm) * gemm->element_bytes == 16 &&
+           gemm->conv.channels * gemm->element_bytes % 16 == 0;
+}
+
 /* Describes x as [group][image][depth][height][staged_width][pixel_channels]. */
 static void stage(fg_gemm *gemm)
 {
@@ -133,6 +157,18 @@ static void trim(fg_gemm *gemm)
     }
 }
 
+/* Comes after `trim`, which leaves the taps that meet the image. */
+static void flatten(fg_gemm *gemm)
+{
+    fg_window *window = &gemm->conv.window;
+    gemm->conv.channels *= fg_product(window->input, FG_SPATIAL);
+    gemm->x.strides[FG_AXIS_C] = 1;
+    for (int axis = 0; axis < FG_SPATIAL; axis++) {
+        window->input[axis] = window->kernel[axis] = 1;
+        gemm->x.strides[FG_AXIS_D + axis] = 0;
+    }
+}
+
 /* Exchanges the parts of images and channels, and of results and taps. */
 static void transpose(fg_gemm *gemm)
 {
@@ -169,7 +205,7 @@ static bool is_pointwise(const fg_window *window, int axis)
 }
 
 /* Makes a pointwise convolution over evenly spaced pixels into one over a batch alone. */
-static bool flatten(fg_gemm *gemm)
+static bool join_pixels(fg_gemm *gemm)
 {
     const fg_window *window = &gemm->conv.window;
     int64_t count = 1, spacing = 0;
@@ -264,7 +300,7 @@ void fg_gemm_pose(const fg_task *task, const fg_config *config, fg_gemm *gemm)
                       .x = problem->slots[FG_SLOT_X],
                       .filter_run = choose_filter_run(problem)};
     gemm->element_bytes = (int)fg_dtype_size(gemm->dtype);
-    if (gemm->input == FG_GEMM_IN_PLACE || gemm->input == FG_GEMM_STAGED)
+    if (gemm->input != FG_GEMM_FOLDED && gemm->input != FG_GEMM_TRANSPOSED)
         trim(gemm);
     if (gemm->input == FG_GEMM_FOLDED) {
         fold(gemm);
@@ -274,10 +310,12 @@ void fg_gemm_pose(const fg_task *task, const fg_config *config, fg_gemm *gemm)
         stage(gemm);
     } else if (gemm->input == FG_GEMM_TRANSPOSED) {
         transpose(gemm);
+    } else if (gemm->input == FG_GEMM_FLATTENED) {
+        flatten(gemm);
     }
     if (config->values[FG_GEMM_SHARES_TAPS])
         share_taps(gemm);
-    gemm->spatial = flatten(gemm) ? 0 : count_spatial_axes(&gemm->conv.window);
+    gemm->spatial = join_pixels(gemm) ? 0 : count_spatial_axes(&gemm->conv.window);
     kernel->shape(gemm);
     count_work(gemm);
     fg_gemm_split(gemm, config);

@@ -51,14 +51,9 @@ static bool input_is_useful(const fg_problem *problem, int kernel, fg_gemm_input
         return kernel == FG_GEMM_HOPPER && fg_gemm_may_transpose(problem);
     if (input == FG_GEMM_FOLDED)
         return fg_gemm_may_fold(problem);
+    if (input == FG_GEMM_FLATTENED && !fg_gemm_may_flatten(problem))
+        return false;
     return input == FG_GEMM_STAGED || fg_gemm_dtype(problem) == problem->slots[FG_SLOT_X].dtype;
-}
-
-/* Whether a copy of x would be no easier to read. */
-static bool is_well_laid_out(const fg_gemm *gemm)
-{
-    return fg_gemm_aligned_channels(gemm) * gemm->element_bytes == 16 &&
-           gemm->conv.channels * gemm->element_bytes % 16 == 0;
 }
 
 /* Fills the `room` cheapest configurations of one kernel, or fewer, cheapest first. */
@@ -67,7 +62,7 @@ static int list_configs(const fg_task *task, int kernel, fg_config *configs, int
 {
     fg_shortlist list = {.configs = configs, .room = room};
     bool needs_copy = true;
-    for (int input = FG_GEMM_IN_PLACE; input <= FG_GEMM_TRANSPOSED; input++) {
+    for (int input = FG_GEMM_IN_PLACE; input <= FG_GEMM_FLATTENED; input++) {
         if (!input_is_useful(task->problem, kernel, (fg_gemm_input)input) ||
             (input == FG_GEMM_STAGED && !needs_copy))
             continue;
@@ -80,7 +75,7 @@ static int list_configs(const fg_task *task, int kernel, fg_config *configs, int
             bool half_empty = gemm.tile.columns >= 2 * fg_max(gemm.conv.filters, 32);
             if (half_empty || !gemm.kernel->fits(&gemm, why))
                 continue;
-            needs_copy &= !is_well_laid_out(&gemm);
+            needs_copy &= !fg_gemm_has_whole_chunks(&gemm);
             rank_splits(task, &gemm, config, &list);
         }
     }
@@ -121,5 +116,6 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
 static const fg_solver tiled = SOLVER("gpu_gemm_tiled", FG_GEMM_TILED);
 static const fg_solver hopper = SOLVER("gpu_gemm_hopper", FG_GEMM_HOPPER);
 
-const fg_solver *const fg_gpu_gemm_solvers[] = {&tiled, &hopper, &fg_gemm_stem_solver,
-                                                &fg_gemm_pooled_stem_solver, NULL};
+const fg_solver *const fg_gpu_gemm_solvers[] = {
+    &tiled, &hopper, &fg_gemm_patch_solver, &fg_gemm_stem_solver, &fg_gemm_pooled_stem_solver,
+    NULL};

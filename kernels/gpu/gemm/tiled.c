@@ -103,7 +103,8 @@ static double cost(const fg_gemm *gemm)
     double each = (double)fg_divide_up(gemm->items, target->units),
            blocks = (double)gemm->split_blocks;
     double latency = copies_asynchronously(gemm) ? 0.08 : 0.33;
-    double alone = 0.56 + blocks * (block + latency);
+    /* Gathering single elements takes long code, which is slow on its first pass. */
+    double alone = (adjacent_channels(gemm) > 1 ? 0.56 : 1.3) + blocks * (block + latency);
     double busy = fg_gemm_overlap(each * (blocks * block + area / 9.5e3),
                                   ceil(each / gemm->resident) * alone);
     return fg_gemm_launch_cost(gemm, busy - 0.5, fg_problem_bytes(gemm->task->problem));

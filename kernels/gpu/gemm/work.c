@@ -57,6 +57,12 @@ static int64_t partial_bytes(const fg_gemm *gemm)
     return shares == 1 ? 0 : gemm->tiles * shares * gemm->tile.rows * gemm->tile.columns * 4;
 }
 
+int fg_gemm_inbox_bytes(const fg_gemm *gemm)
+{
+    int wave_bytes = gemm->tile.rows * gemm->tile.columns * 4 / gemm->waves;
+    return (int)fg_divide_up(gemm->waves, gemm->cluster) * (gemm->cluster - 1) * wave_bytes;
+}
+
 bool fg_gemm_fits_cache(const fg_gemm *gemm, double bytes)
 {
     return bytes < 0.65 * (double)gemm->task->target->l2_bytes;

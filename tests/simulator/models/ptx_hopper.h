@@ -174,7 +174,9 @@ template <int PENDING> FG_DEVICE void box_stores_wait()
 
 FG_DEVICE void synchronize_wave() { fg_simulator_shuffle(0, 0); }
 FG_DEVICE void synchronize_warpgroup(int warpgroup) { fg_simulator_barrier(1 + warpgroup, 128); }
-FG_DEVICE void synchronize_cluster() { fg_simulator_cluster_barrier(); }
+FG_DEVICE void cluster_arrive() {}
+FG_DEVICE void cluster_wait() { fg_simulator_cluster_barrier(); }
+FG_DEVICE void synchronize_cluster() { cluster_wait(); }
 
 FG_DEVICE void peer_store(int rank, void *to, u64 *barrier, const Pack<u32, 4> &words)
 {

@@ -1,0 +1,30 @@
+// What the kernels that multiply with wgmma share.
+#pragma once
+
+#include "kernels/gpu/gemm/matrix.h"
+#include "kernels/gpu/gemm/ptx_wgmma.h"
+
+template <int COUNT, class Sum> FG_DEVICE void pin_all(Sum (&sums)[COUNT])
+{
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        pin(sums[i]);
+}
+
+// Starts f32 products as three each, from descriptors of the weights' high and low parts. The small
+// ones go first, while a sum that starts afresh is still small.
+template <int COLUMNS, int STEPS>
+FG_DEVICE void start_split_products(f32 *sums, const Tf32Matrix<true>::A (&a)[STEPS], u64 high,
+                                    u64 low, bool adds)
+{
+    products_fence();
+#pragma unroll
+    for (int step = 0; step < STEPS; step++) {
+        held_product_start<f32, COLUMNS>(sums, a[step].low, high + 2 * step, adds || step > 0);
+        held_product_start<f32, COLUMNS>(sums, a[step].high, low + 2 * step, true);
+    }
+#pragma unroll
+    for (int step = 0; step < STEPS; step++)
+        held_product_start<f32, COLUMNS>(sums, a[step].high, high + 2 * step, true);
+    products_commit();
+}
