@@ -21,8 +21,8 @@ typedef Epilogue<2, TILE_COLUMNS / 8, FILTER_LANES, 4, 16> Results;
 
 struct alignas(16) Header {
     Pack<u32, 4> zeros;
-    u64 filled[WAVES], inboxes[WAVES]; // wave w creates those at w
-    u64 started;                       // the first team's first products
+    u64 filled[WAVES], emptied[WAVES], inboxes[WAVES]; // wave w creates those at w
+    u64 started;                                       // the first team's first products
 };
 static_assert(sizeof(Header) <= FG_GEMM_PATCH_HEADER_BYTES, "the host leaves room for it");
 
@@ -122,12 +122,15 @@ FG_DEVICE void multiply_share(f32 (&sums)[TEAM_SUMS], const fg_gemm_patch &p, co
         if (index == 1)
             barrier_wait(&memory.header->started, 0);
         start_products(growing, a, memory.stage(place));
-        if (index == 0 && lane_index() == 0)
-            barrier_arrive(&memory.header->started);
+        if (index == 0)
+            arrive_as_wave(&memory.header->started);
         products_wait<0>();
-        synchronize_warpgroup(team);
-        if (index + p.ring_stages < count && wave % 4 == 0 && elect_lane())
-            copy_weights(memory, weights, index + p.ring_stages, place);
+        arrive_as_wave(memory.header->emptied + place);
+        if (index + p.ring_stages < count && wave % 4 == 0) {
+            barrier_wait(memory.header->emptied + place, parity);
+            if (elect_lane())
+                copy_weights(memory, weights, index + p.ring_stages, place);
+        }
         pin_all(growing);
 #pragma unroll
         for (int i = 0; TF32_PARTS == 2 && i < TEAM_SUMS; i++)
@@ -150,6 +153,7 @@ FG_DEVICE f32 *posted(const Memory &memory, u32 team, u32 row, u32 column)
 
 FG_DEVICE void post(const f32 (&sums)[TEAM_SUMS], const Memory &memory, u32 wave)
 {
+    synchronize_warpgroup(wave / 4);
 #pragma unroll
     for (int i = 0; i < TEAM_SUMS / 4; i++) {
         const int row = wave % 4 * TILE + i % 2 * 8 + lane_index() / 4;
@@ -193,6 +197,7 @@ FG_DEVICE void open_ring(const fg_gemm_patch &p, const Memory &memory, const u8 
     }
     barrier_create(memory.header->inboxes + wave, 1);
     barrier_create(memory.header->filled + wave, 1);
+    barrier_create(memory.header->emptied + wave, 4);
     barriers_publish();
     if (wave < least(p.ring_stages, int(p.steps.stages.value)))
         copy_weights(memory, weights, wave, wave);

@@ -64,12 +64,6 @@ struct Ring {
     }
 };
 
-FG_DEVICE void arrive_as_wave(u64 *barrier)
-{
-    if (lane_index() == 0)
-        barrier_arrive(barrier);
-}
-
 // Waits until the next stage is free, and tells its barrier of a copy to come.
 FG_DEVICE u64 *claim(const Ring &ring, int bytes)
 {

@@ -189,7 +189,7 @@ static double cost_of(const patch *self)
     /* gemm_hopper can read such an x in place. Between other launches it then gains this much, as
      * it has the shorter code and fetches more of its weights ahead. */
     if (fg_gemm_has_whole_chunks(gemm))
-        busy += 0.8;
+        busy += 1.3;
     return fg_gemm_weights_cost(gemm) +
            fg_gemm_launch_cost(gemm, fmax(busy, 0.01), fg_problem_bytes(gemm->task->problem));
 }

@@ -2,7 +2,14 @@
 #pragma once
 
 #include "kernels/gpu/gemm/matrix.h"
+#include "kernels/gpu/gemm/ptx_hopper.h"
 #include "kernels/gpu/gemm/ptx_wgmma.h"
+
+FG_DEVICE void arrive_as_wave(u64 *barrier)
+{
+    if (lane_index() == 0)
+        barrier_arrive(barrier);
+}
 
 template <int COUNT, class Sum> FG_DEVICE void pin_all(Sum (&sums)[COUNT])
 {
