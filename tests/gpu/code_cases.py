@@ -93,6 +93,15 @@ def scan_cases(turn):
     yield scan("gpu_scan_columns", "[4096, 32768]", 0, not turn % 2)
 
 
+def crowded_cases():
+    """These hold the most lane masks, in the scalar registers that gfx9 is shortest of."""
+    images = "shape: [32, 2048, 7, 7], dtype: f16, layout: nhwc"
+    yield Case("gpu_pool", single(images, "op: global_avg_pool"))
+    rows = "shape: [512, 256, 28, 28], dtype: f16"
+    yield Case("gpu_scan_short", single(rows, "op: cummax, axis: 3"))
+    yield Case("gpu_grouped_vector", block(64, 56, 256, 256, 3, "f16", groups=32))
+
+
 def assembly_cases(target):
     """The loop waits for its loads, fetches the next weights, and multiplies by those from s36."""
     f32 = {"gfx803": "v_mac", "gfx900": "v_fma", "gfx906": "v_fmac", "gfx908": "v_fmac"}
@@ -172,6 +181,8 @@ def cases(target, turn):
     yield Case("gpu_direct", block(100, 8, 32, 64, 3 + turn % 5 * 2))
     if re.fullmatch(r"gfx[89]..", target):
         yield from assembly_cases(target)
+    if target == "gfx906":
+        yield from crowded_cases()
     yield Case("gpu_depthwise", block(32, 56, 144, 144, 3, "f16", groups=144))
     yield Case("gpu_grouped_vector", block(32, 28, 64, 64, 3, groups=16))
     yield from matrix_cases(target, turn)

@@ -61,8 +61,12 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
 {
     const fg_problem *problem = task->problem;
     const fg_window *window = &problem->pool.window;
-    fg_launch *launch = fg_gpu_launch(recipe, task->target, problem->wide, "pool.hip", "pool",
-                                      sizeof(fg_pool_parameters));
+    int members = config->values[MEMBERS], width = fg_gpu_pack(problem, FG_SLOT_X, FG_AXIS_C);
+    int64_t groups = fg_divide_up(outputs(problem).count, THREADS / members);
+    /* Only the kernel with wide offsets takes more than one turn over its grid. */
+    bool wide = problem->wide || groups > INT32_MAX / THREADS;
+    fg_launch *launch =
+        fg_gpu_launch(recipe, task->target, wide, "pool.hip", "pool", sizeof(fg_pool_parameters));
     if (!launch)
         return;
     fg_pool_parameters *parameters = launch->parameters;
@@ -71,8 +75,7 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
                                        .kernel_height = fg_gpu_divisor(window->kernel[1]),
                                        .kernel_width = fg_gpu_divisor(window->kernel[2]),
                                        .taps = tap_count(problem)};
-    int members = config->values[MEMBERS], width = fg_gpu_pack(problem, FG_SLOT_X, FG_AXIS_C);
-    fg_gpu_spread(launch, fg_divide_up(parameters->space.count, THREADS / members), THREADS);
+    fg_gpu_spread(launch, groups, THREADS);
     fg_gpu_define(launch, "MEMBERS", members);
     fg_gpu_define(launch, "INNER", channels_last(problem) ? FG_AXIS_C : FG_AXIS_W);
     fg_gpu_define(launch, "WIDTH", width);

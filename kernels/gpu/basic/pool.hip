@@ -87,14 +87,14 @@ FG_KERNEL(THREADS) pool(FG_PARAMETERS(fg_pool_parameters) p)
             add_tap(p, at, tap, count, results);
 #endif
         Team::join(results, [](Result a, Result b) { return combine(a, b); });
-        if (piece > last || Team::member() != 0)
-            continue;
-        if (MEAN) {
-            const f32 taps = counted_taps(p.window, at);
+        if (piece <= last && Team::member() == 0) {
+            const f32 taps = MEAN ? counted_taps(p.window, at) : 1;
 #pragma unroll
-            for (int i = 0; i < WIDTH; i++)
+            for (int i = 0; MEAN && i < WIDTH; i++)
                 results[i] /= taps;
+            run<After, AXIS_C>(p.tensors, at, results, count);
         }
-        run<After, AXIS_C>(p.tensors, at, results, count);
+        if (ONE_TURN)
+            return;
     }
 }

@@ -122,7 +122,7 @@ FG_DEVICE Pack<u32, V / 2> carry(const Parameters &p, const Index (&at)[WINDOW_R
 #if FG_MATRIX == FG_MATRIX_MMA
         u32 pair = narrow_pair<Element, Clamp::rectifies>(a, b);
         if (Clamp::caps)
-            pair = minimum_pair<Element>(pair, narrow_pair<Element, false>(cap, cap));
+            pair = pair_minima<Element>(pair, narrow_pair<Element, false>(cap, cap));
 #else
         auto clamp = [&](f32 x) {
             x = Clamp::rectifies ? maximum(x, 0.0f) : x;

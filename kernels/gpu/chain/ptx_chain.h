@@ -19,7 +19,7 @@ template <class T, bool RECTIFY> FG_DEVICE u32 narrow_pair(f32 first, f32 second
 }
 
 // NaN passes through.
-template <class T> FG_DEVICE u32 minimum_pair(u32 a, u32 b)
+template <class T> FG_DEVICE u32 pair_minima(u32 a, u32 b)
 {
     if constexpr (same_type<T, f16>)
         asm("min.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));

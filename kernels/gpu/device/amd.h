@@ -11,6 +11,14 @@ FG_DEVICE u32 shuffle_word(u32 word, int lane)
     return u32(__builtin_amdgcn_ds_bpermute(lane * 4, int(word)));
 }
 
+// The same value, as one that the compiler has not seen. It keeps every comparison that it can
+// reuse as a mask of lanes in scalar registers, and spills those before it would compare again.
+template <class T> FG_DEVICE T afresh(T value)
+{
+    asm volatile("" : "+v"(value));
+    return value;
+}
+
 // A word that other work-groups write or read during the launch. Nothing else is ordered with it.
 FG_DEVICE u64 load_coherent(const u64 *from)
 {

@@ -41,6 +41,9 @@ FG_DEVICE f32 minimum(f32 a, f32 b)
 
 FG_DEVICE u32 shuffle_word(u32 word, int lane) { return __shfl_sync(0xffffffff, word, lane); }
 
+// See amd.h. A comparison here takes one bit of a register.
+template <class T> FG_DEVICE T afresh(T value) { return value; }
+
 // A word that other work-groups write or read during the launch. Nothing else is ordered with it.
 FG_DEVICE u64 load_coherent(const u64 *from) { return *(const volatile u64 *)from; }
 FG_DEVICE void store_coherent(u64 *to, u64 word) { *(volatile u64 *)to = word; }

@@ -110,7 +110,7 @@ FG_DEVICE void convolve(const Parameters &p, const Index (&at)[WINDOW_RANK], Sum
                         at[AXIS_W] * STRIDE_W + w * DILATION_W - Index(window.pad[2]);
                     add_block(p,
                               {address<0>(p.tensors, image) + i64(left) * PIXEL_STRIDE,
-                               address<1>(p.tensors, tap), top, left},
+                               address<1>(p.tensors, tap), ONE_BLOCK ? top : afresh(top), left},
                               sums);
                 }
             }

@@ -95,7 +95,9 @@ FG_DEVICE void advance(Running &running, const Running &element, bool connected,
                        int i)
 {
     const Running before = choose(connected, running, empty());
-    running = extend(running, element, connected);
+    // The totals have tested each element for NaN already.
+    const Element value = REDUCTION >= MAXIMUM ? afresh(element.value) : element.value;
+    running = extend(running, {value, element.position}, connected);
     const Running &result = EXCLUSIVE ? before : running;
     After::apply(values, i, result.value, result.position);
 }

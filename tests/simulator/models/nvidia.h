@@ -6,6 +6,8 @@
 FG_DEVICE f32 from_f16(f16 x) { return f32(bit_cast<_Float16>(x)); }
 FG_DEVICE f16 to_f16(f32 x) { return bit_cast<f16>(_Float16(x)); }
 
+template <class T> FG_DEVICE T afresh(T value) { return value; }
+
 FG_DEVICE u32 shuffle_word(u32 word, int lane) { return __shfl_sync(0xffffffff, word, lane); }
 
 FG_DEVICE u64 load_coherent(const u64 *from)

@@ -9,7 +9,7 @@ template <class T, bool RECTIFY> FG_DEVICE u32 narrow_pair(f32 first, f32 second
                                      narrow<T>(RECTIFY ? maximum(second, 0.0f) : second)}});
 }
 
-template <class T> FG_DEVICE u32 minimum_pair(u32 a, u32 b)
+template <class T> FG_DEVICE u32 pair_minima(u32 a, u32 b)
 {
     const auto x = bit_cast<Pack<T, 2>>(a), y = bit_cast<Pack<T, 2>>(b);
     return narrow_pair<T, false>(minimum(widen(x.at[0]), widen(y.at[0])),
