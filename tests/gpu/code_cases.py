@@ -40,6 +40,14 @@ def block(batch, size, channels, filters, side, dtype="f32", groups=1, stride=1)
     return graph(x, nodes, f"w: {{{w}}}, p: {{shape: [{filters}]}}")
 
 
+# The copy engine cannot move a residual whose channels come first.
+RESIDUAL_IN_REGISTERS = graph(
+    "shape: [32, 256, 56, 56], dtype: f16",
+    "{op: conv, in: [x, w], out: c, pad: 1}, {op: add, in: [c, x], out: y}",
+    "w: {shape: [256, 256, 3, 3], dtype: f16}",
+)
+
+
 def pooled_stem(dtype):
     nodes = (
         "{op: conv, in: [x, w, b], out: c, pad: 3, stride: 2}, {op: relu, in: c, out: d}, "
@@ -95,7 +103,7 @@ def scan_cases(turn):
 
 def crowded_cases():
     """These hold the most lane masks, in the scalar registers that gfx9 is shortest of."""
-    images = "shape: [32, 2048, 7, 7], dtype: f16, layout: nhwc"
+    images = "shape: [32, 2048, 7, 7], dtype: f16"
     yield Case("gpu_pool", single(images, "op: global_avg_pool"))
     rows = "shape: [512, 256, 28, 28], dtype: f16"
     yield Case("gpu_scan_short", single(rows, "op: cummax, axis: 3"))
@@ -128,6 +136,7 @@ def matrix_cases(target, turn):
     if target == "sm_90":
         yield Case("gpu_gemm_hopper", block(64, 28, 128, 128, 3, "f16"), "HGMMA")
         yield Case("gpu_gemm_hopper", block(32, 14, 1024, 256, 1, "f16"), "UTMASTG")
+        yield Case("gpu_gemm_hopper", RESIDUAL_IN_REGISTERS, "HGMMA")
         for dtype in ("f32", "f16"):
             yield Case("gpu_gemm_patch", block(100, 8, 32, 64, 5, dtype), "HGMMA")
     stem_type = "f16" if has_units else "f32"

@@ -146,6 +146,10 @@ static bool fits(const fg_gemm *gemm, fg_reason *why)
     if (gemm->tf32_parts == 2 &&
         ((tile->rows > 64 * tile->team_size && !gemm->may_drift) || tile->columns > most_columns))
         return fg_refuse(why, "needs a smaller tile for split products");
+    int lane_sums = tile->rows * tile->columns / (32 * gemm->waves);
+    if (!gemm->box_bytes && fg_gemm_per_result_slots(gemm->task->problem) &&
+        lane_sums > (count_consumers(gemm) == 3 ? 32 : 64))
+        return fg_refuse(why, "needs a smaller tile for a residual that passes through registers");
     if (is_transposed(gemm) && (tile->columns < SLAB || gemm->rows > INT32_MAX / 2))
         return fg_refuse(why, "needs tiles of whole slabs, and under 2^30 rows");
     if (gemm->splits > 1 && tile->teams > 1)

@@ -141,7 +141,11 @@ static int count_resident(const stem *self)
 {
     const fg_target *target = self->task.target;
     int64_t sums = count_sums(self), fetched = count_fetched(self);
-    int64_t registers = (self->pooled ? 64 : 72 + fetched) + sums +
+    const fg_problem *problem = &self->problem;
+    /* Each of a lane's results may need an address of its own, and a residual beside it. */
+    bool scattered = problem->slots[fg_problem_result(problem)].strides[FG_AXIS_C] != 1;
+    int64_t epilogue = (scattered ? 16 : 0) + (fg_gemm_per_result_slots(problem) ? 48 : 0);
+    int64_t registers = (self->pooled ? 64 : 72 + fetched + epilogue) + sums +
                         (self->gemm.element_bytes != 2 ? sums * 3 / 4 : 0);
     return (int)fg_max(1, fg_min(target->shared_bytes / shared_bytes(self),
                                  target->unit_registers / (registers * count_threads(self))));
@@ -159,9 +163,8 @@ static bool fits(const stem *self, fg_reason *why)
         return fg_refuse(why, "needs a smaller filter and patch, got %lld bytes",
                          (long long)shared_bytes(self));
     /* More sums fit only beside wgmma's few operands, and not beside the next patch. */
-    int most_sums = uses_wgmma(self) && self->pooled     ? 128
-                    : target->matrix == FG_MATRIX_WMMA11 ? 32
-                                                         : 64;
+    bool crowded = target->matrix == FG_MATRIX_WMMA11 || fg_gemm_per_result_slots(&self->problem);
+    int most_sums = uses_wgmma(self) && self->pooled ? 128 : crowded ? 32 : 64;
     if (count_sums(self) > most_sums || gemm->column_tiles > UINT16_MAX ||
         gemm->tile.columns >= 2 * fg_max(gemm->conv.filters, 32))
         return fg_refuse(why, "has no tile for %lld filters", (long long)gemm->conv.filters);
