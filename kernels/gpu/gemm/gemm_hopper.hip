@@ -192,7 +192,7 @@ FG_DEVICE void consume(const fg_gemm_hopper &p, Ring ring, int wave)
         Epilogue<LANE_ROWS, LANE_COLUMNS, 4, FILTER_RUN, 32> epilogue(p.work, item, row_of, 0);
         constexpr bool ROOM_TO_PREFETCH =
             PLANES * LANE_ROWS * LANE_COLUMNS <= (POOLS_REGISTERS ? 128 : 64) &&
-            !(CONSUMERS == 3 && PER_RESULT);
+            !(CONSUMERS == 3 && (PER_RESULT || PLANES == 2));
         if (first)
             wait_for_earlier_launch();
         if (ROOM_TO_PREFETCH && finishes)
