@@ -7,10 +7,20 @@ import time
 import torch
 
 CPU_ROUNDS = 7
-SETTLE_SECONDS = 0.04  # each library's threads spin for a while after their last job
+IDLE_SECONDS = 0.02  # several ticks of the scheduler, which is when it counts other threads' time
+MOST_IDLE_CHECKS = 50
 REPLAY_US = 200  # a shorter replay would wait for the host to launch it
 MOST_CALLS_A_REPLAY = 20
 LONG_US = 5000  # a GPU call this long needs neither a graph nor repeats
+
+
+def _wait_until_idle():
+    """Each library's threads spin for a while after their last job, and would take a core."""
+    for _ in range(MOST_IDLE_CHECKS):
+        start = time.process_time()
+        time.sleep(IDLE_SECONDS)
+        if time.process_time() - start < IDLE_SECONDS / 20:
+            return
 
 
 def _cpu_turn(call, seconds):
@@ -29,7 +39,7 @@ def time_on_cpu(calls, seconds):
     for _ in range(CPU_ROUNDS):
         for name, call in calls.items():
             if len(calls) > 1:
-                time.sleep(SETTLE_SECONDS)
+                _wait_until_idle()
             turns[name].append(_cpu_turn(call, seconds / CPU_ROUNDS))
     return {name: statistics.median(medians) for name, medians in turns.items()}
 
