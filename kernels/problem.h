@@ -48,6 +48,13 @@ typedef struct fg_conv {
     fg_window window;
 } fg_conv;
 
+/* Whether each result along the axis reads one element, inside x. */
+static inline bool fg_window_is_pointwise(const fg_window *window, int axis)
+{
+    return window->kernel[axis] == 1 && window->pad[axis] == 0 &&
+           (window->output[axis] - 1) * window->stride[axis] < window->input[axis];
+}
+
 /* X may be of any type for a maximum and is a float for a mean. A window with no element of X gives
  * -inf (or the integer type's least value) or 0 / count. NaN wins a maximum. A mean divides by the
  * number of taps inside X or, under count_pad, inside X with `pad` and `pad_end`. */

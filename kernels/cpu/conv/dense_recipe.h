@@ -2,14 +2,13 @@
 #pragma once
 
 #include "kernels/cpu/conv/dense.h"
+#include "kernels/cpu/conv/solvers.h"
 
 /* A configuration's values. */
 enum { WORD, STAGING, BLOCK_PIXELS, CHUNK_DEPTH, SPLITS, FILTERS_OUTER };
 
 /* X is read where it lies, or copied to words by a launch before, or by each item for itself. */
 enum { IN_PLACE, STAGED_WHOLE, STAGED_IN_BANDS };
-
-enum { ITEMS_FOR_A_THREAD = 8 };
 
 static inline int64_t fg_channel_words(const fg_conv *conv, fg_word word)
 {

@@ -7,6 +7,8 @@
 extern const fg_solver fg_cpu_implicit_gemm, fg_cpu_winograd_fused;
 extern const fg_solver fg_cpu_winograd_multipass[]; /* F(2, 3) to F(6, 3) */
 
+enum { ITEMS_FOR_A_THREAD = 8 }; /* enough for threads to even out their speeds */
+
 /* Multiplying `words` words of A by `columns` columns, on all threads, with operands in cache. The
  * micro-kernel's calls are `depth` words deep and have `rows` rows. */
 double fg_multiply_cost(const fg_target *target, fg_word word, double words, int64_t columns,

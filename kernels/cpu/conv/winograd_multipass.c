@@ -6,8 +6,6 @@
 /* A configuration's values. TILES is the most in a pass. */
 enum { M, TILES };
 
-enum { ITEMS_FOR_A_THREAD = 8 };
-
 /* Sizes the matrices for passes over `images` images, and gives the scratch that is then needed. */
 static int64_t size_passes(const fg_task *task, int64_t images, fg_cpu_winograd *winograd)
 {

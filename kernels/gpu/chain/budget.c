@@ -43,11 +43,9 @@ bool fg_links_apply(const fg_task *task, fg_reason *why)
 
 bool fg_link_is_pointwise(const fg_problem *link)
 {
-    const fg_window *window = &link->conv.window;
     bool pointwise = link->conv.groups == 1;
     for (int axis = 0; axis < FG_SPATIAL; axis++)
-        pointwise &= window->kernel[axis] == 1 && !window->pad[axis] &&
-                     (window->output[axis] - 1) * window->stride[axis] < window->input[axis];
+        pointwise &= fg_window_is_pointwise(&link->conv.window, axis);
     return pointwise;
 }
 

@@ -6,7 +6,6 @@
 // persistent, and their warpgroups meet only at the ring of weights.
 #include "kernels/gpu/chain/pointwise_links.h"
 #include "kernels/gpu/gemm/gemm_layout.h"
-#include "kernels/gpu/gemm/ptx_hopper.h"
 #include "kernels/gpu/gemm/warpgroup.h"
 #if PROJECTS
 #include "kernels/gpu/chain/chain_piece.h"

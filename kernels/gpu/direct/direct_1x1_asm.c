@@ -46,7 +46,7 @@ static bool suits_window(const fg_window *window, fg_reason *why)
         return fg_refuse(why, "needs a 1x1 filter, got %lldx%lld", (long long)window->kernel[1],
                          (long long)window->kernel[2]);
     for (int i = 0; i < FG_SPATIAL; i++)
-        if (window->pad[i] || (window->output[i] - 1) * window->stride[i] >= window->input[i])
+        if (!fg_window_is_pointwise(window, i))
             return fg_refuse(why, "needs no padding");
     return true;
 }

@@ -100,6 +100,8 @@ bool fg_gemm_may_transpose(const fg_problem *problem);
 int64_t fg_gemm_transposed_pitch(const fg_problem *problem); /* of the weights, along the sum */
 bool fg_gemm_may_share_taps(const fg_problem *problem);
 fg_dtype fg_gemm_dtype(const fg_problem *problem);
+bool fg_gemm_has_products(const fg_conv *conv, fg_reason *why); /* it is not depthwise */
+bool fg_gemm_is_half_empty(const fg_gemm *gemm); /* a narrower tile would hold every filter */
 /* The most adjacent channels, up to 16 bytes, at which every access of x is aligned. */
 int fg_gemm_aligned_channels(const fg_gemm *gemm);
 /* Whether x's channels can all be read 16 bytes at a time. */

@@ -35,7 +35,7 @@ struct Memory {
 
     FG_DEVICE explicit Memory(const fg_gemm_patch &p)
     {
-        stages = dynamic_shared<u8>() + (0 - shared_address(dynamic_shared<u8>())) % 1024;
+        stages = aligned_shared();
         header = (Header *)stage(p.ring_stages);
         distances = (int *)((u8 *)header + FG_GEMM_PATCH_HEADER_BYTES);
         patch = stages + p.patch_offset;

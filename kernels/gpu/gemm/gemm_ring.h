@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/gpu/gemm/gemm_results.h"
-#include "kernels/gpu/gemm/ptx_hopper.h"
+#include "kernels/gpu/gemm/warpgroup.h"
 
 constexpr int CONSUMERS = TEAMS * TEAM_SIZE, TEAM_WAVES = 4 * TEAM_SIZE;
 // Registers move between whole warpgroups, so a producer that gives them up must be one.
@@ -35,7 +35,7 @@ struct Ring {
 
     FG_DEVICE explicit Ring(int count) : stages(count)
     {
-        memory = dynamic_shared<u8>() + (0 - shared_address(dynamic_shared<u8>())) % 1024;
+        memory = aligned_shared();
         barriers = (Barriers *)boxes(4 * CONSUMERS);
     }
 

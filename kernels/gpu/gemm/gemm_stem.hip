@@ -11,8 +11,7 @@
 //   WGMMA                      the waves multiply together, and read the weights in place
 #include "kernels/gpu/gemm/gemm_wave.h"
 #if WGMMA
-#include "kernels/gpu/gemm/ptx_hopper.h"
-#include "kernels/gpu/gemm/ptx_wgmma.h"
+#include "kernels/gpu/gemm/warpgroup.h"
 #endif
 
 constexpr int WAVES = 4, THREADS = WAVES * FG_WAVE, WAVE_ROWS = TILE_ROWS / WAVES;
@@ -337,8 +336,7 @@ FG_DEVICE void pool(const fg_gemm_stem &p, const Corner &corner, Index first_col
 FG_RESIDENT_KERNEL(THREADS, RESIDENT) gemm_stem(FG_PARAMETERS(fg_gemm_stem) p)
 {
 #if WGMMA
-    Memory &memory =
-        *(Memory *)(dynamic_shared<u8>() + (0 - shared_address(dynamic_shared<u8>())) % 512);
+    Memory &memory = *(Memory *)aligned_shared<512>();
 #else
     Memory &memory = *dynamic_shared<Memory>();
 #endif

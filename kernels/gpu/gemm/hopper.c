@@ -117,8 +117,7 @@ static void shape(fg_gemm *gemm)
     bool short_blocks = 5 * fg_round_up(bytes, 64) <= 4 * fg_round_up(bytes, 128);
     gemm->block_bytes = short_blocks && !is_transposed(gemm) ? 64 : 128;
     gemm->tap_depth = fg_round_up(bytes, gemm->block_bytes) / gemm->element_bytes;
-    if (gemm->dtype == FG_F32)
-        gemm->tf32_parts = gemm->task->math == FG_MATH_FAST ? 1 : 2;
+    gemm->tf32_parts = count_tf32_parts(gemm);
     gemm->wgmma_order = true;
     gemm->waves = 4 * gemm->tile.team_size;
     gemm->resident = (int)fg_min(gemm->tile.resident, gemm->tf32_parts == 2 ? 2 : 3);
@@ -132,13 +131,20 @@ static void shape(fg_gemm *gemm)
     }
 }
 
+bool fg_hopper_multiplies(const fg_task *task, fg_dtype dtype, fg_reason *why)
+{
+    if (!task->target->hopper)
+        return fg_refuse(why, "needs sm_90, got %s", task->target->name);
+    if (dtype == FG_F32 && task->math == FG_MATH_EXACT)
+        return fg_refuse(why, "splits f32 products, which exact math does not allow");
+    return true;
+}
+
 static bool fits(const fg_gemm *gemm, fg_reason *why)
 {
     const fg_gemm_tile *tile = &gemm->tile;
-    if (!gemm->task->target->hopper)
-        return fg_refuse(why, "needs sm_90, got %s", gemm->task->target->name);
-    if (gemm->dtype == FG_F32 && gemm->task->math == FG_MATH_EXACT)
-        return fg_refuse(why, "splits f32 products, which exact math does not allow");
+    if (!fg_hopper_multiplies(gemm->task, gemm->dtype, why))
+        return false;
     if (gemm->depth > INT32_MAX / 2 || fg_gemm_weight_plane(gemm) / gemm->depth > INT32_MAX / 2)
         return fg_refuse(why, "needs under 2^30 filters, and as few weights in each");
     /* Split products need a second set of sums, unless they may drift. */
@@ -215,8 +221,7 @@ static double cache_cost(const fg_gemm *gemm)
 static double cost(const fg_gemm *gemm)
 {
     const fg_target *target = gemm->task->target;
-    int share = shared_bytes(gemm, count_stages(gemm)) + RESERVED_BYTES;
-    int room = (int)fg_min(gemm->resident, (target->shared_bytes + RESERVED_BYTES) / share);
+    int room = count_fitting(gemm, shared_bytes(gemm, count_stages(gemm)));
     double load = (double)gemm->items / (usable_share(gemm) * target->units), each = ceil(load);
     double loops = loops_cost(gemm, each, room), epilogue = epilogue_cost(gemm);
     double earlier = (each - 1) * epilogue;

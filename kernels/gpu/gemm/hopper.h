@@ -9,11 +9,23 @@ enum { SLAB = 64, BOX_ROWS = 16 }; /* the rows of a warpgroup's instruction, and
 /* Of a work-group's local memory: what the driver takes, and what aligning the stages may. */
 enum { RESERVED_BYTES = 1024, ALIGNMENT_BYTES = 1024 };
 
+/* The work-groups of so many bytes that fit a multiprocessor together. */
+static inline int count_fitting(const fg_gemm *gemm, int64_t shared_bytes)
+{
+    int64_t room = gemm->task->target->shared_bytes + RESERVED_BYTES;
+    return (int)fg_min(gemm->resident, room / (shared_bytes + RESERVED_BYTES));
+}
+
 /* The share of the multiprocessors that work-groups can use. A cluster lies within one group of
  * them, which leaves some over. */
 static inline double usable_share(const fg_gemm *gemm)
 {
     return gemm->cluster <= 2 ? 1 : gemm->cluster % 3 ? 0.91 : gemm->cluster == 3 ? 0.87 : 0.82;
+}
+
+static inline int count_tf32_parts(const fg_gemm *gemm)
+{
+    return gemm->dtype != FG_F32 ? 0 : gemm->task->math == FG_MATH_FAST ? 1 : 2;
 }
 
 static inline int count_planes(const fg_gemm *gemm) { return gemm->tf32_parts == 2 ? 2 : 1; }
@@ -37,6 +49,8 @@ static inline int result_bytes(const fg_problem *problem)
     return (int)fg_dtype_size(problem->slots[fg_problem_result(problem)].dtype);
 }
 
+/* Whether the target has wgmma, and the math mode lets it take the type. */
+bool fg_hopper_multiplies(const fg_task *task, fg_dtype dtype, fg_reason *why);
 /* Whether the copy engine can read x. */
 bool fg_hopper_input_fits(const fg_gemm *gemm, fg_reason *why);
 /* Whether it can move the result, and the one residual if there is any. */

@@ -13,9 +13,8 @@ enum { MOST_RESULTS = 1 << 27, MOST_WEIGHTS = 1 << 24 };
 static const fg_gemm_tile tiles[] = {{64, 64}, {64, 32}, {64, 128}};
 
 typedef struct patch {
-    fg_gemm gemm;
-    int64_t steps, stages; /* of the whole sum, and of each split */
-    int64_t ring_stages;
+    fg_gemm gemm;                /* its blocks are the kernel's steps */
+    int64_t stages, ring_stages; /* of each split, and in local memory at once */
     /* Pixels are numbered as gemm_patch_input.h describes. */
     int64_t extents[FG_SPATIAL], window_pitches[FG_SPATIAL], tap_pitches[FG_SPATIAL];
     int64_t image_pitch, images;
@@ -27,8 +26,7 @@ static void shape(fg_gemm *gemm)
 {
     gemm->block_bytes = STEP_BYTES;
     gemm->tap_depth = fg_round_up(gemm->conv.channels, STEP_BYTES / gemm->element_bytes);
-    if (gemm->dtype == FG_F32)
-        gemm->tf32_parts = gemm->task->math == FG_MATH_FAST ? 1 : 2;
+    gemm->tf32_parts = count_tf32_parts(gemm);
     gemm->waves = WAVES;
     gemm->resident = gemm->tf32_parts == 2 && gemm->tile.columns > 64 ? 1 : 2;
     gemm->filter_run = 4;
@@ -107,11 +105,9 @@ static int64_t shared_bytes(const patch *self)
     return ALIGNMENT_BYTES + inbox_offset(self) + fg_gemm_inbox_bytes(&self->gemm);
 }
 
-/* The work-groups that fit a multiprocessor together. */
-static int64_t count_resident(const patch *self)
+static int count_resident(const patch *self)
 {
-    int64_t room = self->gemm.task->target->shared_bytes + RESERVED_BYTES;
-    return fg_min(self->gemm.resident, room / (shared_bytes(self) + RESERVED_BYTES));
+    return count_fitting(&self->gemm, shared_bytes(self));
 }
 
 static void split(patch *self, const fg_config *config)
@@ -123,7 +119,8 @@ static void split(patch *self, const fg_config *config)
     int64_t taps = fg_product(gemm->conv.window.kernel, FG_SPATIAL);
     self->channel_steps = 0;
     for (int64_t i = 0; i < gemm->splits; i++) {
-        int64_t first = i * self->steps / gemm->splits, end = (i + 1) * self->steps / gemm->splits;
+        int64_t first = i * gemm->blocks / gemm->splits,
+                end = (i + 1) * gemm->blocks / gemm->splits;
         self->channel_steps = fg_max(self->channel_steps, (end - 1) / taps - first / taps + 1);
     }
     /* A short ring is slower, but less so than waiting for room on a multiprocessor. */
@@ -139,7 +136,6 @@ static void pose(const fg_task *task, const fg_config *config, patch *self)
 {
     *self = (patch){0};
     fg_gemm_pose(task, config, &self->gemm);
-    self->steps = self->gemm.blocks;
     number_pixels(self);
     split(self, config);
 }
@@ -150,7 +146,7 @@ static int64_t count_packed_stages(const patch *self)
     return gemm->conv.groups * gemm->column_tiles * gemm->splits * self->stages;
 }
 
-/* The numbers in these costs are fitted to an H100's times for 420 convolutions of up to 40 us,
+/* The numbers in these costs are fitted to an H100's times for 420 small convolutions
  * under every configuration, with an error of about 9%. */
 
 /* For a multiprocessor that runs `each` work-groups, in `rounds` of those that fit together. */
@@ -201,10 +197,10 @@ static int list_configs(const fg_task *task, fg_config *configs, int room, fg_re
         fg_config config = {{FG_GEMM_PATCH, tile, FG_GEMM_IN_PLACE, 1}};
         patch self;
         pose(task, &config, &self);
-        if (tiles[tile].columns >= 2 * fg_max(self.gemm.conv.filters, 32))
+        if (fg_gemm_is_half_empty(&self.gemm))
             continue;
         for (int splits = 1; splits <= MOST_SPLITS; splits += splits < 4 ? 1 : 2) {
-            if (self.steps <= (splits - 1) * stage_steps(&self.gemm))
+            if (self.gemm.blocks <= (splits - 1) * stage_steps(&self.gemm))
                 break;
             config.values[FG_GEMM_SPLITS] = splits;
             split(&self, &config);
@@ -234,14 +230,12 @@ static bool applies(const fg_task *task, fg_reason *why)
 {
     const fg_problem *problem = task->problem;
     fg_dtype dtype = problem->slots[FG_SLOT_X].dtype;
-    if (!task->target->hopper)
-        return fg_refuse(why, "needs sm_90, got %s", task->target->name);
+    if (!fg_hopper_multiplies(task, dtype, why))
+        return false;
     if (!fg_is_float(dtype) || dtype != problem->slots[FG_SLOT_W].dtype)
         return fg_refuse(why, "needs x and weights of one float type");
-    if (dtype == FG_F32 && task->math == FG_MATH_EXACT)
-        return fg_refuse(why, "splits f32 products, which exact math does not allow");
-    if (problem->conv.groups > 1 && problem->conv.channels * problem->conv.filters == 1)
-        return fg_refuse(why, "needs more than one channel or filter in a group");
+    if (!fg_gemm_has_products(&problem->conv, why))
+        return false;
     if (!is_small(&problem->conv))
         return fg_refuse(why, "needs under 2^27 results and 2^24 weights, padding included");
     fg_config cheapest;
@@ -263,7 +257,7 @@ static double cost(const fg_task *task, const fg_config *config)
 
 static fg_gemm_steps steps_of(const patch *self)
 {
-    fg_gemm_steps steps = {.count = (int)self->steps,
+    fg_gemm_steps steps = {.count = (int)self->gemm.blocks,
                            .splits = fg_gpu_divisor(self->gemm.splits),
                            .stages = fg_gpu_divisor(self->stages)};
     for (int axis = 0; axis < FG_SPATIAL; axis++)

@@ -19,6 +19,17 @@ fg_dtype fg_gemm_dtype(const fg_problem *problem)
     return problem->slots[FG_SLOT_W].dtype == FG_F32 ? FG_F32 : problem->slots[FG_SLOT_X].dtype;
 }
 
+bool fg_gemm_has_products(const fg_conv *conv, fg_reason *why)
+{
+    return conv->groups == 1 || conv->channels * conv->filters > 1 ||
+           fg_refuse(why, "needs more than one channel or filter in a group");
+}
+
+bool fg_gemm_is_half_empty(const fg_gemm *gemm)
+{
+    return gemm->tile.columns >= 2 * fg_max(gemm->conv.filters, 32);
+}
+
 bool fg_gemm_may_fold(const fg_problem *problem)
 {
     const fg_window *window = &problem->conv.window;
@@ -197,20 +208,13 @@ static void share_taps(fg_gemm *gemm)
     window->output[WIDTH] += extra - fg_max(0, fg_min(extra, fg_min(window->pad[WIDTH], after)));
 }
 
-/* Whether each result along the axis reads one element, inside x. */
-static bool is_pointwise(const fg_window *window, int axis)
-{
-    return window->kernel[axis] == 1 && window->pad[axis] == 0 &&
-           (window->output[axis] - 1) * window->stride[axis] < window->input[axis];
-}
-
 /* Makes a pointwise convolution over evenly spaced pixels into one over a batch alone. */
 static bool join_pixels(fg_gemm *gemm)
 {
     const fg_window *window = &gemm->conv.window;
     int64_t count = 1, spacing = 0;
     for (int axis = WIDTH; axis >= -1; axis--) {
-        if (axis >= 0 && !is_pointwise(window, axis))
+        if (axis >= 0 && !fg_window_is_pointwise(window, axis))
             return false;
         int64_t size = axis < 0 ? gemm->conv.batch : window->output[axis];
         int64_t stride = axis < 0 ? gemm->x.strides[FG_AXIS_N]
@@ -228,7 +232,7 @@ static bool join_pixels(fg_gemm *gemm)
 static int count_spatial_axes(const fg_window *window)
 {
     int first = 0;
-    while (first < WIDTH && window->output[first] == 1 && is_pointwise(window, first))
+    while (first < WIDTH && window->output[first] == 1 && fg_window_is_pointwise(window, first))
         first++;
     return FG_SPATIAL - first;
 }

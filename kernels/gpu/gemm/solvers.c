@@ -72,8 +72,7 @@ static int list_configs(const fg_task *task, int kernel, fg_config *configs, int
             const fg_config config = {{kernel, i / ways, input, 1, 0, i % ways}};
             fg_gemm gemm;
             fg_gemm_pose(task, &config, &gemm);
-            bool half_empty = gemm.tile.columns >= 2 * fg_max(gemm.conv.filters, 32);
-            if (half_empty || !gemm.kernel->fits(&gemm, why))
+            if (fg_gemm_is_half_empty(&gemm) || !gemm.kernel->fits(&gemm, why))
                 continue;
             needs_copy &= !fg_gemm_has_whole_chunks(&gemm);
             rank_splits(task, &gemm, config, &list);
@@ -84,11 +83,9 @@ static int list_configs(const fg_task *task, int kernel, fg_config *configs, int
 
 static bool applies(const fg_task *task, fg_reason *why)
 {
-    const fg_conv *conv = &task->problem->conv;
-    if (conv->groups > 1 && conv->channels * conv->filters == 1)
-        return fg_refuse(why, "needs more than one channel or filter in a group");
     fg_config cheapest;
-    return list_configs(task, task->solver->variant, &cheapest, 1, why) > 0;
+    return fg_gemm_has_products(&task->problem->conv, why) &&
+           list_configs(task, task->solver->variant, &cheapest, 1, why) > 0;
 }
 
 static int offer_configs(const fg_task *task, fg_config configs[FG_MAX_CONFIGS])

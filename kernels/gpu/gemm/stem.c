@@ -166,7 +166,7 @@ static bool fits(const stem *self, fg_reason *why)
     bool crowded = target->matrix == FG_MATRIX_WMMA11 || fg_gemm_per_result_slots(&self->problem);
     int most_sums = uses_wgmma(self) && self->pooled ? 128 : crowded ? 32 : 64;
     if (count_sums(self) > most_sums || gemm->column_tiles > UINT16_MAX ||
-        gemm->tile.columns >= 2 * fg_max(gemm->conv.filters, 32))
+        fg_gemm_is_half_empty(gemm))
         return fg_refuse(why, "has no tile for %lld filters", (long long)gemm->conv.filters);
     return true;
 }

@@ -5,6 +5,12 @@
 #include "kernels/gpu/gemm/ptx_hopper.h"
 #include "kernels/gpu/gemm/ptx_wgmma.h"
 
+// The start of local memory, moved up to where swizzled operands may begin.
+template <u32 ALIGNMENT = 1024> FG_DEVICE u8 *aligned_shared()
+{
+    return dynamic_shared<u8>() + (0 - shared_address(dynamic_shared<u8>())) % ALIGNMENT;
+}
+
 FG_DEVICE void arrive_as_wave(u64 *barrier)
 {
     if (lane_index() == 0)

@@ -5,8 +5,7 @@
 // their way into a ring in local memory, where a tap is an offset in the product's second operand.
 #include "kernels/gpu/device/space.h"
 #include "kernels/gpu/gemm/gemm_layout.h"
-#include "kernels/gpu/gemm/ptx_hopper.h"
-#include "kernels/gpu/gemm/ptx_wgmma.h"
+#include "kernels/gpu/gemm/warpgroup.h"
 #include "kernels/gpu/grouped/grouped_parameters.h"
 
 typedef fg_slab_parameters Parameters;
@@ -34,11 +33,7 @@ struct Thread {
     FG_DEVICE int side() const { return wave % 2 ? STRIP : -1; }
 };
 
-FG_DEVICE u8 *line_at(u32 line)
-{
-    u8 *start = dynamic_shared<u8>();
-    return start + (0 - shared_address(start)) % 1024 + line * LINE_BYTES;
-}
+FG_DEVICE u8 *line_at(u32 line) { return aligned_shared() + line * LINE_BYTES; }
 
 // The first step of a strip only brings rows in. Each later one also gives two rows of results.
 struct Step {
