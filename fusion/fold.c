@@ -191,6 +191,12 @@ static double evaluate(const fg_instruction *instruction, double a, double b, do
         return fmod(a, b);
     case FG_POW:
         return pow(a, b);
+    case FG_LOGISTIC:
+        return a / (1 + exp(b));
+    case FG_SHRINK:
+        return a / FG_SHRINK_BY;
+    case FG_NORMAL:
+        return erfc(-a * M_SQRT1_2) / 2;
     default:
         return functions[instruction->opcode](a);
     }

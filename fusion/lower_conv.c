@@ -2,12 +2,14 @@
  * fg_conv. Sizes are divided by the group count here and nowhere else. */
 #include "fusion/lower_conv.h"
 
+#include <string.h>
+
 #include "base/integer.h"
 #include "fusion/lower_family.h"
 
 fg_family_lowering fg_lower_conv;
 
-enum { RESERVED = 2 };
+enum { RESERVED = 2, WIDTH = FG_SPATIAL - 1 };
 
 /* The forward form, before its frames are applied to the tensors. */
 typedef struct forward_form {
@@ -131,6 +133,45 @@ static bool narrow_to_phase(const fg_window *forward, int axis, int64_t tap, for
     return first < forward->input[axis];
 }
 
+/* How many phases along the width, from that of `tap` on, read the same windows and write
+ * neighbouring positions. Those of a single filter are joined if there are many, as in an inverse
+ * short-time Fourier transform. */
+static int64_t count_alike_phases(const fg_window *forward, int64_t tap, const forward_form *form)
+{
+    enum { LEAST_STRIDE = 8 };
+    const fg_window *window = &form->conv.window;
+    if (form->conv.groups * form->conv.filters > 1 || forward->stride[WIDTH] < LEAST_STRIDE ||
+        forward->dilation[WIDTH] > 1 || window->output[WIDTH] < 2)
+        return 1;
+    int64_t count = 1;
+    for (; tap + count < fg_min(forward->kernel[WIDTH], forward->stride[WIDTH]); count++) {
+        forward_form next = *form;
+        if (!narrow_to_phase(forward, WIDTH, tap + count, &next) ||
+            !first_position(forward, WIDTH, tap + count) ||
+            memcmp(&next.conv.window, window, sizeof *window) != 0)
+            break;
+    }
+    return count;
+}
+
+/* Adds `count` such phases as the filters of one part. */
+static fg_status add_phases(fg_lowering *lowering, const fg_body *body, const forward_form *form,
+                            int64_t stride, int64_t count, fg_parts *parts)
+{
+    fg_draft_part part;
+    start_part(body, form, &part);
+    fg_problem *problem = &part.problem;
+    if (count > 1) {
+        problem->shape[FG_AXIS_C] = problem->conv.filters = count;
+        problem->slots[FG_SLOT_W].strides[FG_AXIS_N] =
+            form->w.tensor.strides[form->w.tensor.rank - 1];
+        for (fg_operand *slot = problem->slots + RESERVED;
+             slot < problem->slots + problem->slot_count; slot++)
+            slot->strides[FG_AXIS_C] = slot->strides[FG_AXIS_W] / stride;
+    }
+    return fg_part_finish(lowering, &part, parts);
+}
+
 static fg_status lower_phases(fg_lowering *lowering, fg_region region, const fg_body *body,
                               forward_form *form, fg_parts *parts)
 {
@@ -148,8 +189,11 @@ static fg_status lower_phases(fg_lowering *lowering, fg_region region, const fg_
         bool has_positions = true;
         for (int axis = 0; axis < FG_SPATIAL; axis++)
             has_positions &= narrow_to_phase(&forward, axis, tap[axis], form);
-        if (has_positions)
-            FG_TRY(add_part(lowering, body, form, parts));
+        if (!has_positions)
+            continue;
+        int64_t alike = count_alike_phases(&forward, tap[WIDTH], form);
+        FG_TRY(add_phases(lowering, body, form, forward.stride[WIDTH], alike, parts));
+        tap[WIDTH] += alike - 1;
     } while (fg_advance(tap, phases, FG_SPATIAL));
     return FG_OK;
 }

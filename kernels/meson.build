@@ -1,6 +1,6 @@
 sources += files('chain.c', 'preference.c', 'problem.c', 'recipe.c', 'registry.c', 'solver.c', 'target.c',
   'winograd.c')
-sources += files('lines.c', 'packing.c', 'scan.c')
+sources += files('epilogue.c', 'lines.c', 'packing.c', 'scan.c')
 subdir('cpu')
 subdir('gpu')
 

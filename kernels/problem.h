@@ -180,15 +180,3 @@ int64_t fg_problem_count(const fg_problem *problem); /* elements in the space */
 double fg_problem_operations(const fg_problem *problem);
 double fg_problem_slot_bytes(const fg_problem *problem, int slot);
 double fg_problem_bytes(const fg_problem *problem); /* every slot once */
-
-/* The commonest epilogue, which kernels may keep in registers:
- *   result = clamp(anchor * scale + shift + residual, low, high), NaN passing through.
- * scale and shift are f32, with stride 1 or 0 along channels and 0 elsewhere. */
-typedef struct fg_simple_epilogue {
-    int scale, shift, residual; /* slots, or -1 */
-    int result;
-    float low, high;
-} fg_simple_epilogue;
-
-/* Whether a float convolution's `after` has exactly that form. */
-bool fg_problem_simple_epilogue(const fg_problem *problem, fg_simple_epilogue *epilogue);

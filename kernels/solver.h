@@ -91,6 +91,7 @@ extern const fg_solver *const fg_cpu_basic_solvers[];
 extern const fg_solver *const fg_cpu_scan_solvers[];
 extern const fg_solver *const fg_cpu_conv_solvers[];
 extern const fg_solver *const fg_cpu_grouped_solvers[];
+extern const fg_solver *const fg_cpu_narrow_solvers[];
 extern const fg_solver *const fg_cpu_chain_solvers[];
 extern const fg_solver *const fg_gpu_basic_solvers[];
 extern const fg_solver *const fg_gpu_scan_solvers[];

@@ -7,6 +7,8 @@ static int real(fg_expr *expr, double number) { return fg_expr_constant(expr, FG
 
 static int times(fg_expr *expr, int x, double factor)
 {
+    if (factor == 1.0 / FG_SHRINK_BY)
+        return fg_expr_unary(expr, FG_SHRINK, x);
     return factor == 1 ? x : fg_expr_binary(expr, FG_MUL, x, real(expr, factor));
 }
 
@@ -33,8 +35,7 @@ static int clamp(fg_expr *expr, int x, double low, double high)
 /* numerator / (1 + exp(exponent)), in which nothing cancels and overflow gives the right limit. */
 static int logistic(fg_expr *expr, int numerator, int exponent)
 {
-    int denominator = affine(expr, fg_expr_unary(expr, FG_EXP, exponent), 1, 1);
-    return fg_expr_binary(expr, FG_DIV, numerator, denominator);
+    return fg_expr_binary(expr, FG_LOGISTIC, numerator, exponent);
 }
 
 static int sigmoid(fg_expr *expr, int x)
@@ -53,10 +54,8 @@ static int softplus(fg_expr *expr, int x)
 
 static int gelu(fg_expr *expr, int x, bool approximate)
 {
-    if (!approximate) {
-        int error_function = fg_expr_unary(expr, FG_ERF, times(expr, x, M_SQRT1_2));
-        return fg_expr_binary(expr, FG_MUL, x, affine(expr, error_function, 0.5, 0.5));
-    }
+    if (!approximate)
+        return fg_expr_binary(expr, FG_MUL, x, fg_expr_unary(expr, FG_NORMAL, x));
     /* (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which keeps its digits for negative u. */
     const double factor = -M_2_SQRTPI * M_SQRT2;
     int slope = affine(expr, fg_expr_binary(expr, FG_MUL, x, x), factor * 0.044715, factor);
@@ -142,7 +141,7 @@ static int tanh_slope(fg_expr *expr, int x, double inner, double outer)
 static int gelu_slope(fg_expr *expr, int x, bool approximate)
 {
     if (!approximate) {
-        int gate = affine(expr, fg_expr_unary(expr, FG_ERF, times(expr, x, M_SQRT1_2)), 0.5, 0.5);
+        int gate = fg_expr_unary(expr, FG_NORMAL, x);
         return gated_slope(expr, x, gate,
                            times(expr, bell(expr, x, -0.5), M_2_SQRTPI * M_SQRT1_2 / 2));
     }

@@ -39,10 +39,58 @@ FG_INLINE fg_floats fg_two_to(fg_ints n) { return (fg_floats)(((fg_bits)n + 127)
 FG_INLINE fg_floats fg_exp(fg_floats x)
 {
     fg_ints n;
-    fg_floats q = fg_reduce_exp(fg_clamp(x, fg_splat(-105), fg_splat(89)), &n);
+    x = fg_clamp(x, fg_splat(-105), fg_splat(89));
+    fg_floats q = fg_reduce_exp(x, &n);
+#ifdef fg_scale
+    return fg_scale(q + 1, fg_fma(x, fg_splat(1.44269504f), fg_splat(0x1.8p23f)) - 0x1.8p23f);
+#else
     /* Two factors reach the subnormals and infinity. */
     fg_floats half = fg_two_to(n >> 1);
     return fg_fma(q, half, half) * fg_two_to(n - (n >> 1));
+#endif
+}
+
+/* 2^x within 2e-7, for x from -126 to 128. */
+FG_INLINE fg_floats fg_exp2(fg_floats x)
+{
+    static const float power[] = {0.0013264711f, 0.00967152364f, 0.0555073388f,
+                                  0.240222419f,  0.693146977f,   1};
+    const fg_floats rounder = fg_splat(0x1.8p23f), shifted = x + rounder, whole = shifted - rounder;
+    fg_floats fraction = fg_polynomial(x - whole, power, FG_COUNT(power));
+#ifdef fg_scale
+    return fg_scale(fraction, whole);
+#else
+    return fraction * fg_two_to((fg_ints)((fg_bits)shifted - (fg_bits)rounder));
+#endif
+}
+
+/* a / (1 + exp(b)). */
+FG_INLINE fg_floats fg_logistic(fg_floats a, fg_floats b)
+{
+    return a / (fg_exp2(fg_clamp(b * 1.44269504f, fg_splat(-64), fg_splat(128))) + 1);
+}
+
+/* The standard normal distribution, within 2e-7. From 6 on it is exactly 0 or 1. */
+FG_INLINE fg_floats fg_normal(fg_floats x)
+{
+    /* The logarithm of its tail to base 2, fitted for the least error in x times the tail. */
+    static const float logarithm[] = {
+        5.23241852e-06f, -2.52535738e-05f, -0.000515913998f, 0.00753489602f,
+        -0.0527964234f,  -0.459121943f,    -1.15111315f,     -1};
+    fg_floats size = fg_lesser(fg_splat(6), fg_abs(x));
+    fg_floats tail = fg_exp2(fg_polynomial(size, logarithm, FG_COUNT(logarithm)));
+    tail = (fg_floats)((fg_ints)tail & (size != 6));
+    return fg_select(x > 0, 1 - tail, tail);
+}
+
+/* x / 2^24. A subnormal result is made as an integer, in the low bits of a sum with 2^23. */
+FG_INLINE fg_floats fg_shrink(fg_floats x)
+{
+    fg_ints small = fg_abs(x) < 0x1p-102f;
+    fg_floats counted = fg_fma(fg_abs(x), fg_splat(0x1p125f), fg_splat(0x1p23f));
+    fg_floats subnormal = (fg_floats)((fg_bits)counted - (fg_bits)fg_splat(0x1p23f));
+    return fg_select(small, fg_with_sign(subnormal, x),
+                     (fg_floats)((fg_ints)x & ~small) * 0x1p-24f);
 }
 
 FG_INLINE fg_floats fg_expm1(fg_floats x)
@@ -101,6 +149,19 @@ FG_INLINE fg_floats fg_erf(fg_floats x)
     fg_floats q = fg_reduce_exp(fg_polynomial(size - 1, far, FG_COUNT(far)), &n);
     fg_floats power = fg_two_to(n);
     return fg_with_sign(fg_select(size >= 1, fg_fma(-q, power, 1 - power), small), x);
+}
+
+/* One step of Newton's method is quicker than the divider, and as near for all but extremes. */
+FG_INLINE fg_floats fg_root(fg_floats x)
+{
+#ifdef fg_rough_inverse_root
+    const fg_bits least = (fg_bits)fg_splat(0x1p-100f);
+    if (__builtin_expect(!fg_any((fg_bits)x - least > (fg_bits)fg_splat(0x1p100f) - least), 1)) {
+        fg_floats inverse = fg_rough_inverse_root(x), root = x * inverse;
+        return fg_fma(fg_fma(-root, root, x), inverse * 0.5f, root);
+    }
+#endif
+    return fg_sqrt(x);
 }
 
 FG_INLINE fg_floats fg_floor(fg_floats x)

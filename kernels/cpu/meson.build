@@ -7,6 +7,7 @@ subdir('index')
 subdir('conv')
 subdir('matmul')
 subdir('grouped')
+subdir('narrow')
 subdir('chain')
 
 sources += custom_target('cpu_stamp', input: 'stamp.py', output: 'stamp.c', depfile: 'stamp.d',

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/cpu/isa.h"
+#include "kernels/epilogue.h"
 #include "kernels/solver.h"
 
 typedef struct fg_cpu_program fg_cpu_program;
@@ -35,9 +36,11 @@ struct fg_cpu_program {
     void *pointers[FG_MAX_SLOTS];
     int64_t strides[FG_MAX_SLOTS][FG_MAX_RANK];
     unsigned slots; /* a bit for each that it loads or stores */
+    int streamed;   /* the first of them that is f32 and not broadcast, or -1 */
     int chunk;      /* elements computed at a time; a multiple of FG_MOST_LANES */
     /* One register, which has room for the widest vector past its chunk, and all, on the stack. */
     int register_bytes, stack_bytes;
+    fg_usual_epilogue usual; /* for fg_finish_block */
     int step_count;
     fg_cpu_step steps[FG_MAX_INSTRUCTIONS];
 };
@@ -54,3 +57,8 @@ double fg_cpu_program_cost(const fg_target *target, const fg_expr *expr, double 
 
 typedef void fg_cpu_evaluate(const fg_cpu_program *program, const fg_cpu_block *block);
 FG_DECLARE_KERNEL(fg_cpu_evaluate, fg_evaluate);
+FG_DECLARE_KERNEL(fg_cpu_evaluate, fg_finish_block);
+
+/* Whether a convolution's epilogue is a usual one, of f32 tensors with adjacent channels. Its
+ * program then takes one pass. */
+bool fg_cpu_finishes_blocks(const fg_problem *problem, fg_usual_epilogue *usual);

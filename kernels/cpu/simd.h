@@ -30,10 +30,24 @@ FG_INLINE fg_floats fg_clamp(fg_floats value, fg_floats low, fg_floats high)
     return fg_lesser(high, fg_greater(low, value));
 }
 
+FG_INLINE float fg_sum_lanes(fg_floats x)
+{
+    FG_UNROLL
+    for (int distance = FG_LANES / 2; distance; distance /= 2)
+        x += fg_permute(x, fg_lane_numbers() ^ distance);
+    return x[0];
+}
+
 /* The address may be outside any object. */
 FG_INLINE void fg_prefetch(const void *base, int64_t bytes)
 {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)bytes));
+}
+
+/* The same, as far as the second level of cache. */
+FG_INLINE void fg_prefetch_far(const void *base, int64_t bytes)
+{
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)bytes), 0, 2);
 }
 
 /* Hides where a pointer came from. An unrolled loop then steps it, where the compiler would keep

@@ -112,6 +112,9 @@ static void print_value(const fg_instruction *instruction, fg_text *text)
                                         [FG_LOG1P] = "log1pf(A)",
                                         [FG_TANH] = "tanhf(A)",
                                         [FG_ERF] = "erff(A)",
+                                        [FG_LOGISTIC] = "logistic(A, B)",
+                                        [FG_NORMAL] = "fmaf(erff(A * 0.707106781f), 0.5f, 0.5f)",
+                                        [FG_SHRINK] = "A * 0x1p-24f",
                                         [FG_POW] = "power_of(A, B)"};
     static_assert(FG_COUNT(forms) == FG_OPCODE_COUNT, "a form for each opcode");
     fg_opcode opcode = instruction->opcode;
@@ -141,26 +144,6 @@ static void print_value(const fg_instruction *instruction, fg_text *text)
     }
 }
 
-/* A few instructions that one function of expression.h computes in far less time. */
-typedef struct shortcut {
-    const char *function; /* NULL if there is none */
-    int operands[2], operand_count;
-    int length;
-} shortcut;
-
-/* The instruction, if it has the opcode and its operands after the first are all `number`. */
-static const fg_instruction *with_constant(const fg_expr *expr, int at, fg_opcode opcode,
-                                           double number)
-{
-    const fg_instruction *instruction = &expr->code[at];
-    bool matches = instruction->opcode == opcode;
-    for (int i = 1; matches && i < fg_opcode_arity(opcode); i++) {
-        const fg_instruction *operand = &expr->code[instruction->operands[i]];
-        matches = operand->opcode == FG_CONSTANT && (float)operand->number == (float)number;
-    }
-    return matches ? instruction : NULL;
-}
-
 static bool stores_f32(const fg_expr *expr)
 {
     for (int i = 0; i < expr->count; i++)
@@ -169,37 +152,22 @@ static bool stores_f32(const fg_expr *expr)
     return false;
 }
 
-static shortcut find_shortcut(const fg_expr *expr, int at)
+/* An f32 result would show the quick form's error, where GELU is nearly 0. */
+static bool is_quick_normal(const fg_expr *expr, int at)
 {
-    const fg_instruction *top = &expr->code[at], *inner;
-    if (top->opcode == FG_DIV && (inner = with_constant(expr, top->operands[1], FG_ADD, 1)) &&
-        (inner = with_constant(expr, inner->operands[0], FG_EXP, 0)))
-        return (shortcut){"logistic", {top->operands[0], inner->operands[0]}, 2, 7};
-    /* An f32 result would show the error, where GELU is nearly 0. */
-    if (with_constant(expr, at, FG_FMA, 0.5) &&
-        (inner = with_constant(expr, top->operands[0], FG_ERF, 0)) &&
-        (inner = with_constant(expr, inner->operands[0], FG_MUL, M_SQRT1_2)) && !stores_f32(expr))
-        return (shortcut){"normal_distribution", {inner->operands[0]}, 1, 8};
-    return (shortcut){0};
+    return expr->code[at].opcode == FG_NORMAL && !stores_f32(expr);
 }
 
 double fg_gpu_expr_length(const fg_expr *expr)
 {
-    enum { HEAVY_LENGTH = 10 };
-    bool needed[FG_MAX_INSTRUCTIONS] = {false};
+    enum { LOGISTIC_LENGTH = 7, QUICK_NORMAL_LENGTH = 8, HEAVY_LENGTH = 10 };
     double length = 0;
-    for (int i = expr->count - 1; i >= 0; i--) {
-        const fg_instruction *instruction = &expr->code[i];
-        if (!needed[i] && instruction->opcode != FG_STORE && i < expr->count - 1)
-            continue;
-        const shortcut way = find_shortcut(expr, i);
-        fg_opcode_kind kind = fg_classify_opcode(instruction->opcode);
-        length += way.function            ? way.length
-                  : kind == FG_KIND_HEAVY ? HEAVY_LENGTH
-                                          : kind != FG_KIND_ACCESS;
-        int count = way.function ? way.operand_count : fg_opcode_arity(instruction->opcode);
-        for (int j = 0; j < count; j++)
-            needed[(way.function ? way.operands : instruction->operands)[j]] = true;
+    for (int i = 0; i < expr->count; i++) {
+        fg_opcode_kind kind = fg_classify_opcode(expr->code[i].opcode);
+        length += expr->code[i].opcode == FG_LOGISTIC ? LOGISTIC_LENGTH
+                  : is_quick_normal(expr, i)          ? QUICK_NORMAL_LENGTH
+                  : kind == FG_KIND_HEAVY             ? HEAVY_LENGTH
+                                                      : kind != FG_KIND_ACCESS;
     }
     return length;
 }
@@ -225,13 +193,10 @@ void fg_print_expr(const char *name, const fg_expr *expr, fg_text *text)
             continue;
         }
         fg_text_add(text, "        const Wide<%s> v%d = ", type, i);
-        const shortcut way = find_shortcut(expr, i);
-        if (!way.function)
-            print_value(instruction, text);
-        else if (way.operand_count == 1)
-            fg_text_add(text, "%s(v%d)", way.function, way.operands[0]);
+        if (is_quick_normal(expr, i))
+            fg_text_add(text, "normal_distribution(v%d)", instruction->operands[0]);
         else
-            fg_text_add(text, "%s(v%d, v%d)", way.function, way.operands[0], way.operands[1]);
+            print_value(instruction, text);
         fg_text_add(text, ";\n");
     }
     if (!stores)

@@ -255,7 +255,7 @@ static void visit_tiles(trial *self, int level, visitor *visit)
         if (!strstr(task.solver->name, "cpu_winograd") || !task.solver->applies(&task, &why))
             continue;
         fg_config configs[FG_MAX_CONFIGS] = {0};
-        int count = task.solver->configs(&task, configs);
+        int count = task.solver->configs ? task.solver->configs(&task, configs) : 1;
         for (int first = 0, end = 0; first < count; first = end, visits++) {
             while (end < count && configs[end].values[0] == configs[first].values[0])
                 end++;
@@ -298,15 +298,29 @@ static bare_shape draw_shape(uint64_t *seed)
     return shape;
 }
 
+static void make_sequence(bare_shape *shape, uint64_t *seed)
+{
+    *shape = (bare_shape){shape->batch,
+                          1,
+                          shape->channels,
+                          shape->filters,
+                          .input = {1, pick(seed, 20, 90)},
+                          .kernel = {1, pick(seed, 3, 13)},
+                          .stride = {1, 1},
+                          .pad = {0, pick(seed, 0, 6)}};
+}
+
 static void every_kind_of_data(void **state)
 {
     (void)state;
-    for (int i = 0; i < 3 * INPUT_KINDS * FILTER_KINDS; i++) {
+    for (int i = 0; i < 4 * INPUT_KINDS * FILTER_KINDS; i++) {
         trial self = {.seed = (uint64_t)i,
                       .input = i % INPUT_KINDS,
                       .filter = i / INPUT_KINDS % FILTER_KINDS};
         self.outlier = draw_outlier(&self.seed);
         bare_shape shape = draw_shape(&self.seed);
+        if (i >= 3 * INPUT_KINDS * FILTER_KINDS)
+            make_sequence(&shape, &self.seed);
         open_trial(&self, &shape);
         sum_directly(&self);
         visit_tiles(&self, pick(&self.seed, 0, LEVEL_COUNT - 1), check_windows);

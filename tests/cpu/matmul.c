@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/plan.h"
+#include "kernels/epilogue.h"
 #include "tests/support/fixture.h"
 #include "tests/support/products.h"
 

@@ -98,6 +98,39 @@ static void functions_are_within_four_ulp(void **state)
     }
 }
 
+static void activations_keep_their_stated_errors(void **state)
+{
+    (void)state;
+    static float x[SAMPLES], normal[SAMPLES], logistic[SAMPLES];
+    for (int i = 0; i < SAMPLES; i++)
+        x[i] = (float)(2 * i - SAMPLES) * 20 / SAMPLES;
+    for (int level = 0; level < LEVEL_COUNT; level++) {
+        apply(level, FG_NORMAL, FG_F32, FG_F32, x, NULL, normal, SAMPLES);
+        apply(level, FG_LOGISTIC, FG_F32, FG_F32, x, x, logistic, SAMPLES);
+        for (int i = 0; i < SAMPLES; i++) {
+            double exact = x[i] / (1 + exp((double)x[i]));
+            assert_true(fabs(normal[i] - erfc(-x[i] / M_SQRT2) / 2) <= 2e-7);
+            assert_true(fabs(logistic[i] - exact) <= 2e-6 * fabs(exact));
+        }
+    }
+}
+
+static void shrinking_rounds_as_division_does(void **state)
+{
+    (void)state;
+    static float x[SAMPLES], y[SAMPLES];
+    uint64_t seed = 3;
+    for (int i = 0; i < SAMPLES; i++) {
+        uint32_t bits = (uint32_t)fg_random(&seed) & (i % 2 ? ~0u : 0x8fffffffu);
+        memcpy(&x[i], &bits, sizeof bits);
+    }
+    for (int level = 0; level < LEVEL_COUNT; level++) {
+        apply(level, FG_SHRINK, FG_F32, FG_F32, x, NULL, y, SAMPLES);
+        for (int i = 0; i < SAMPLES; i++)
+            assert_true(same_value(y[i], x[i] / FG_SHRINK_BY));
+    }
+}
+
 static void nan_passes_through_either_side_of_max_and_min(void **state)
 {
     (void)state;
@@ -301,6 +334,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(functions_are_within_four_ulp),
+        cmocka_unit_test(shrinking_rounds_as_division_does),
+        cmocka_unit_test(activations_keep_their_stated_errors),
         cmocka_unit_test(nan_passes_through_either_side_of_max_and_min),
         cmocka_unit_test(halves_convert_exactly),
         cmocka_unit_test(casts_round_once_and_saturate),

@@ -5,7 +5,13 @@
 #include "kernels/solver.h"
 #include "tests/cpu/levels.h"
 
-enum { PROBLEMS = 90, TEXT_BYTES = 1024, MOST_SOLVERS = 16 };
+enum {
+    PROBLEMS = 150,
+    SEQUENCES = 60,
+    TEXT_BYTES = 1024,
+    MOST_SOLVERS = 24,
+    DENSE = 2 /* its place among them */
+};
 
 /* Lists such as ", 5, 7", each with a number for every spatial axis. */
 typedef struct window_text {
@@ -19,11 +25,11 @@ static void append(char list[40], int number)
 }
 
 /* A third of the windows are of the kind that Winograd takes. */
-static window_text draw_window(uint64_t *seed)
+static window_text draw_window(uint64_t *seed, bool sequence)
 {
     window_text text = {0};
-    bool plain = pick(seed, 0, 2) == 0;
-    int rank = plain ? 2 : pick(seed, 1, 3);
+    bool plain = sequence || pick(seed, 0, 2) == 0;
+    int rank = sequence ? 1 : plain ? 2 : pick(seed, 1, 3);
     for (int axis = 0; axis < rank; axis++) {
         int kernel = plain ? 3 : pick(seed, 1, 6 - rank), pad = pick(seed, 0, 3),
             pad_end = pick(seed, 0, 3);
@@ -41,11 +47,11 @@ static window_text draw_window(uint64_t *seed)
     return text;
 }
 
-static void draw_graph(uint64_t *seed, char text[TEXT_BYTES])
+static void draw_graph(uint64_t *seed, bool sequence, char text[TEXT_BYTES])
 {
     static const char *const types[] = {"f32", "f32", "f32", "f16", "bf16", "i8", "u8"};
     static const char *const layouts[] = {"channels_first", "channels_last", "channels_last"};
-    window_text window = draw_window(seed);
+    window_text window = draw_window(seed, sequence);
     int direction = pick(seed, 0, 3), type = pick(seed, 0, direction == 3 ? 4 : 6);
     int batch = pick(seed, 1, 3), groups = pick(seed, 0, 2) ? 1 : pick(seed, 2, 4);
     int channels = pick(seed, 1, 36 / groups), filters = pick(seed, 1, 72 / groups);
@@ -74,28 +80,32 @@ static void accepted_problems_are_computed(void **state)
 {
     (void)state;
     uint64_t seed = 2024;
-    int accepted[MOST_SOLVERS] = {0};
+    int accepted[MOST_SOLVERS] = {0}, count;
+    const char *names[MOST_SOLVERS] = {"cpu_conv_planes", "cpu_conv_dots"};
+    for (count = DENSE; fg_cpu_conv_solvers[count - DENSE]; count++) {
+        assert_true(count < MOST_SOLVERS);
+        names[count] = fg_cpu_conv_solvers[count - DENSE]->name;
+    }
     for (int problem = 0; problem < PROBLEMS; problem++) {
         char text[TEXT_BYTES];
-        draw_graph(&seed, text);
+        draw_graph(&seed, problem >= PROBLEMS - SEQUENCES, text);
         check_options options = {.where = level_name(problem % LEVEL_COUNT),
                                  .math = problem % 5 ? FG_MATH_DEFAULT : FG_MATH_FAST,
                                  .threads = 1 + problem % 4,
                                  .every_config = true,
                                  .may_not_fit = true};
-        for (int i = 0; fg_cpu_conv_solvers[i]; i++) {
-            assert_true(i < MOST_SOLVERS);
-            options.solver = fg_cpu_conv_solvers[i]->name;
+        for (int i = 0; i < count; i++) {
+            options.solver = names[i];
             bool ran = check_graph(&options, "%s", text);
             /* The dense solver refuses nothing, but a gradient with no tap inside is only a fill.
              */
-            if (!ran && i == 0)
+            if (!ran && i == DENSE)
                 assert_string_equal(fg_last_error(), "'cpu_implicit_gemm' fits no step on cpu");
             accepted[i] += ran;
         }
     }
-    assert_true(accepted[0] >= PROBLEMS - 2);
-    for (int i = 0; fg_cpu_conv_solvers[i]; i++)
+    assert_true(accepted[DENSE] >= PROBLEMS - 2);
+    for (int i = 0; i < count; i++)
         assert_true(accepted[i] >= 5);
 }
 

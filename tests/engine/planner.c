@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "engine/plan.h"
+#include "kernels/epilogue.h"
 #include "tests/support/fixture.h"
 
 #define CONV_TENSORS                                                 \

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "engine/context.h"
+#include "kernels/epilogue.h"
 #include "kernels/solver.h"
 #include "tests/support/fixture.h"
 #include "tests/support/in_turn.h"

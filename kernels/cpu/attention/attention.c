@@ -8,7 +8,8 @@
 #include "kernels/cpu/functions.h"
 
 enum { WIDTH = FG_PANEL_WIDTH, TALL = 6, SHORT = 4 /* the rows of a tile */ };
-enum { DEPTH_RUN = 128 }; /* lines of q that stay in L1 while the keys pass */
+enum { TOGETHER = FG_PANEL_VECTORS }; /* exponentials */
+enum { DEPTH_RUN = 128 };             /* lines of q that stay in L1 while the keys pass */
 
 /* Weights of keys this far below the best score are 0, so that their products stay normal. */
 #define FARTHEST 69.0f
@@ -192,9 +193,7 @@ static void hide_later_keys(const panel *self, float *scores)
 /* exp(x), for x that is at most 0 or is NaN. */
 FG_INLINE fg_floats weight_of(fg_floats x)
 {
-    fg_ints n;
-    fg_floats fraction = fg_reduce_exp(x, &n), power = fg_two_to(n);
-    return (fg_floats)((fg_ints)fg_fma(fraction, power, power) & ~(x < -FARTHEST));
+    return (fg_floats)((fg_ints)fg_exp2(x * 1.44269504f) & ~(x < -FARTHEST));
 }
 
 /* A NaN is passed over here, and spoils the total. */
@@ -211,14 +210,24 @@ FG_INLINE fg_floats highest(const float *scores, int64_t keys, fg_floats top)
 }
 
 /* Turns scores into weights, and sets the factor by which the earlier weights fade. */
-static void weigh(const panel *self, float *scores)
+FG_INTERLEAVED static void weigh(const panel *self, float *scores)
 {
     for (int64_t lane = 0; lane < self->count; lane += FG_LANES) {
         float *top_at = line_of(self, FG_LINE_TOP) + lane;
         float *total_at = total_of(self) + lane;
         fg_floats before = fg_load(top_at), top = highest(scores + lane, self->keys, before);
         fg_floats fade = weight_of(before - top), total = fg_splat(0);
-        for (float *at = scores + lane, *end = at + self->keys * WIDTH; at < end; at += WIDTH) {
+        float *at = scores + lane, *end = at + self->keys * WIDTH;
+        for (; end - at >= TOGETHER * WIDTH; at += TOGETHER * WIDTH) {
+            fg_floats weights[TOGETHER];
+            FG_EACH (i, TOGETHER)
+                weights[i] = weight_of(fg_load(at + i * WIDTH) - top);
+            FG_EACH (i, TOGETHER) {
+                fg_store(at + i * WIDTH, weights[i]);
+                total += weights[i];
+            }
+        }
+        for (; at < end; at += WIDTH) {
             fg_floats weight = weight_of(fg_load(at) - top);
             fg_store(at, weight);
             total += weight;

@@ -5,7 +5,7 @@
 
 typedef uint64_t long_bits __attribute__((vector_size(sizeof(fg_floats))));
 
-enum { VECTOR_BYTES = sizeof(fg_floats) };
+enum { VECTOR_BYTES = sizeof(fg_floats), TOGETHER = FG_PANEL_VECTORS };
 
 FG_INLINE fg_floats vector_at(fg_chunk chunk, int64_t byte)
 {
@@ -39,8 +39,29 @@ FG_INLINE fg_floats one_where(fg_ints mask) { return (fg_floats)(mask & (fg_ints
     }                                                                                            \
     break
 
-static void compute_floats(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk c, fg_chunk to,
-                           int64_t bytes, int64_t lines)
+/* For a long function of A and B, which takes several vectors at a time while there are so many.
+ * Memory would be idle meanwhile, so it fetches from `ahead`. */
+#define EACH_LINE_TOGETHER(function)                                                       \
+    for (; lines > 0; lines--, result += to.pitch, a.data += a.pitch, b.data += b.pitch) { \
+        int64_t done = 0;                                                                  \
+        for (; done + TOGETHER * VECTOR_BYTES <= bytes; done += TOGETHER * VECTOR_BYTES) { \
+            fg_floats values[TOGETHER];                                                    \
+            FG_EACH (i, TOGETHER) {                                                        \
+                int64_t byte = done + i * VECTOR_BYTES;                                    \
+                fg_prefetch(ahead, 0);                                                     \
+                ahead += VECTOR_BYTES;                                                     \
+                values[i] = function;                                                      \
+            }                                                                              \
+            FG_EACH (i, TOGETHER)                                                          \
+                fg_store((float *)(result + done) + i * FG_LANES, values[i]);              \
+        }                                                                                  \
+        for (int64_t byte = done; byte < bytes; byte += VECTOR_BYTES)                      \
+            fg_store((float *)(result + byte), function);                                  \
+    }                                                                                      \
+    break
+
+FG_INLINE void compute_floats(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk c, fg_chunk to,
+                              int64_t bytes, int64_t lines, const char *ahead)
 {
     char *result = (char *)to.data;
     switch (opcode) {
@@ -65,9 +86,9 @@ static void compute_floats(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk c,
     case FG_DIV:
         EACH_LINE(A / B);
     case FG_SQRT:
-        EACH_LINE(fg_sqrt(A));
+        EACH_LINE_TOGETHER(fg_root(A));
     case FG_EXP:
-        EACH_LINE(fg_exp(A));
+        EACH_LINE_TOGETHER(fg_exp(A));
     case FG_EXPM1:
         EACH_LINE(fg_expm1(A));
     case FG_LOG:
@@ -78,6 +99,12 @@ static void compute_floats(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk c,
         EACH_LINE(fg_tanh(A));
     case FG_ERF:
         EACH_LINE(fg_erf(A));
+    case FG_LOGISTIC:
+        EACH_LINE_TOGETHER(fg_logistic(A, B));
+    case FG_NORMAL:
+        EACH_LINE_TOGETHER(fg_normal(A));
+    case FG_SHRINK:
+        EACH_LINE(fg_shrink(A));
     case FG_LESS:
         EACH_LINE(one_where(A < B));
     case FG_EQUAL:
@@ -278,13 +305,21 @@ static void cast_lanes(fg_dtype from, fg_dtype to, fg_chunk a, char *result, int
     }
 }
 
-void FG_NAME(fg_compute)(const fg_cpu_program *program, const fg_cpu_step *step,
-                         const fg_chunk *values, fg_chunk to, int64_t count, int64_t lines)
+/* Member by member, as it was written. A wider load would wait for every earlier store. */
+FG_INLINE fg_chunk read_back(const volatile fg_chunk *chunk)
 {
+    return (fg_chunk){chunk->data, chunk->mask, chunk->pitch};
+}
+
+FG_INTERLEAVED void FG_NAME(fg_compute)(const fg_cpu_program *program, const fg_cpu_step *step,
+                                        const fg_chunk *values, int64_t count, int64_t lines,
+                                        const void *ahead)
+{
+    fg_chunk to = read_back(values + (step - program->steps));
     void *result = (char *)to.data;
-    fg_chunk a = values[step->operands[0]];
-    fg_chunk b = values[step->operands[1]];
-    fg_chunk c = values[step->operands[2]];
+    fg_chunk a = read_back(values + step->operands[0]);
+    fg_chunk b = read_back(values + step->operands[1]);
+    fg_chunk c = read_back(values + step->operands[2]);
     fg_dtype type = step->type;
     if (step->opcode == FG_CAST) {
         fg_dtype from = program->steps[step->operands[0]].type;
@@ -295,7 +330,7 @@ void FG_NAME(fg_compute)(const fg_cpu_program *program, const fg_cpu_step *step,
         else
             cast_from_longs(type, a, result, count);
     } else if (fg_is_float(type)) {
-        compute_floats(step->opcode, a, b, c, to, count * 4, lines);
+        compute_floats(step->opcode, a, b, c, to, count * 4, lines, ahead ? ahead : to.data);
     } else if (type == FG_I64) {
         compute_integers(true, step->opcode, a, b, c, result, count * 8);
     } else {

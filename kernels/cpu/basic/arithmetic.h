@@ -12,7 +12,8 @@ typedef struct fg_chunk {
 } fg_chunk;
 
 /* Runs one of the program's steps that has operands and a value, over `lines` lines of `count`
- * elements. `values` has an entry for each earlier step, `count` is a multiple of FG_LANES, and
- * `to` overlaps no operand. Only float arithmetic takes more than one line. */
+ * elements. `values` has an entry for each step up to this one, whose own overlaps no operand's.
+ * `count` is a multiple of FG_LANES. Only float arithmetic takes more than one line. `ahead`, if
+ * not NULL, is a hint: as many bytes from there on will be wanted soon. */
 void FG_NAME(fg_compute)(const fg_cpu_program *program, const fg_cpu_step *step,
-                         const fg_chunk *values, fg_chunk to, int64_t count, int64_t lines);
+                         const fg_chunk *values, int64_t count, int64_t lines, const void *ahead);

@@ -109,6 +109,17 @@ FG_INLINE fg_chunk destination(const piece *part, const fg_cpu_step *step, bool 
     return packed(part, lies_as_register(part, &view) ? view.first : room);
 }
 
+/* Where the piece lies in one stretch of the streamed tensor, what lies some pieces further on. */
+FG_INLINE const void *find_ahead(const piece *part)
+{
+    enum { DISTANCE = 8192 };
+    if (part->program->streamed < 0)
+        return NULL;
+    fg_view view = slot_view(part, part->program->streamed, FG_F32);
+    bool stretch = view.stride == 1 && (part->rows == 1 || view.row_stride == part->count);
+    return stretch ? (const void *)((uintptr_t)view.first + DISTANCE) : NULL;
+}
+
 FG_INLINE void compute(const piece *part, const fg_cpu_step *step, const fg_chunk *values,
                        fg_chunk to)
 {
@@ -118,7 +129,8 @@ FG_INLINE void compute(const piece *part, const fg_cpu_step *step, const fg_chun
         apart |= operand.mask && operand.pitch != 4 * part->count;
     }
     int64_t count = apart ? part->count : fg_round_up(part->count * part->rows, FG_LANES);
-    FG_NAME(fg_compute)(part->program, step, values, to, count, apart ? part->rows : 1);
+    FG_NAME(fg_compute)
+    (part->program, step, values, count, apart ? part->rows : 1, find_ahead(part));
 }
 
 static void run_piece(const piece *part, char *registers)
@@ -156,6 +168,23 @@ static void run_piece(const piece *part, char *registers)
     }
 }
 
+/* A program that only stores its anchors needs no registers. Gives whether that is done. */
+static bool store_bare(piece *part)
+{
+    const fg_cpu_step *steps = part->program->steps;
+    const fg_cpu_block *block = part->block;
+    if (part->program->step_count != 2 || steps[0].opcode != FG_ANCHOR ||
+        steps[1].opcode != FG_STORE || fg_element_bytes(steps[1].type) != 4 ||
+        block->count < FG_LANES)
+        return false;
+    part->row = part->column = 0;
+    fg_view view = slot_view(part, steps[1].slot, steps[1].type);
+    if (view.stride != 1 && view.stride != 2)
+        return false;
+    FG_NAME(fg_view_write_lines)(&view, block->anchors, block->pitch, block->count, block->rows);
+    return true;
+}
+
 void FG_NAME(fg_evaluate)(const fg_cpu_program *program, const fg_cpu_block *block)
 {
     char *registers = __builtin_alloca_with_align((size_t)program->stack_bytes, 512); /* bits */
@@ -169,14 +198,17 @@ void FG_NAME(fg_evaluate)(const fg_cpu_program *program, const fg_cpu_block *blo
         part.offsets[slot] = fg_offset(strides, block->at, program->rank);
         crosswise |= strides[block->axis] > 1 && strides[block->row_axis] == 1;
     }
+    if (store_bare(&part))
+        return;
     int64_t count = block->count, rows = block->rows;
     if (count * rows > program->chunk) {
         /* A tensor that lies across the lines is moved a cache line at a time. */
         bool square = crosswise && rows >= FG_LANES && program->chunk >= 16 * 16;
         count = fg_min(count, square ? program->chunk / 16 & -16 : program->chunk);
         rows = program->chunk / (int)count;
-        if (rows > 16)
-            rows &= -16;
+        /* Pieces of whole vectors are read and written in place. */
+        int64_t unit = rows > 16 ? 16 : FG_LANES / fg_min(count & -count, FG_LANES);
+        rows = rows > unit ? rows & -unit : rows;
     }
     for (part.row = 0; part.row < block->rows; part.row += rows) {
         part.rows = fg_min(rows, block->rows - part.row);

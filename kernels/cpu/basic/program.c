@@ -109,11 +109,27 @@ _Static_assert(ANCHOR_STACK_BYTES >=
                    (2 * FG_MAX_INSTRUCTIONS / 3 + 3) * (FG_MOST_LANES * 8 + SLACK_BYTES),
                "the longest program of i64 must have room for a chunk");
 
+static bool is_vectors(const fg_problem *problem, int slot)
+{
+    const fg_operand *operand = &problem->slots[slot];
+    return operand->dtype == FG_F32 && operand->strides[FG_AXIS_C] == 1;
+}
+
+bool fg_cpu_finishes_blocks(const fg_problem *problem, fg_usual_epilogue *usual)
+{
+    return problem->anchor == FG_ANCHOR_CONV && fg_is_float(problem->slots[FG_SLOT_X].dtype) &&
+           fg_problem_usual_epilogue(problem, usual) && is_vectors(problem, usual->simple.result) &&
+           (usual->simple.residual < 0 || is_vectors(problem, usual->simple.residual));
+}
+
 void fg_cpu_program_bind(fg_recipe *recipe, fg_launch *launch, const fg_target *target,
                          const fg_problem *problem, const fg_expr *expr, const fg_buffer *buffers,
                          fg_cpu_program *program)
 {
-    program->run = FG_PICK(fg_isa_of(target), fg_evaluate);
+    fg_isa isa = fg_isa_of(target);
+    program->run = expr == &problem->after && fg_cpu_finishes_blocks(problem, &program->usual)
+                       ? FG_PICK(isa, fg_finish_block)
+                       : FG_PICK(isa, fg_evaluate);
     program->rank = problem->rank;
     for (int slot = 0; slot < problem->slot_count; slot++) {
         fg_launch_point(recipe, launch, &program->pointers[slot],
@@ -122,6 +138,13 @@ void fg_cpu_program_bind(fg_recipe *recipe, fg_launch *launch, const fg_target *
     }
     translate(expr, problem->anchor == FG_ANCHOR_MAP ? MAP_STACK_BYTES : ANCHOR_STACK_BYTES,
               program);
+    program->streamed = -1;
+    for (int slot = problem->slot_count - 1; slot >= 0; slot--) {
+        bool whole = program->slots >> slot & 1 && problem->slots[slot].dtype == FG_F32;
+        for (int axis = 0; axis < problem->rank; axis++)
+            whole &= problem->slots[slot].strides[axis] || problem->shape[axis] == 1;
+        program->streamed = whole ? slot : program->streamed;
+    }
 }
 
 /* Cycles for a vector. */
@@ -145,6 +168,8 @@ static double cycles_of(fg_opcode opcode, int lanes)
         return model.division;
     case FG_EXP:
     case FG_EXPM1:
+    case FG_LOGISTIC:
+    case FG_NORMAL:
         return model.exponential;
     case FG_LOG:
     case FG_LOG1P:

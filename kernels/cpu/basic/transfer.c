@@ -9,20 +9,18 @@ FG_INLINE int64_t inside(int64_t at, int64_t size)
     return fg_max(0, fg_min(at, size - FG_LANES));
 }
 
-FG_INLINE void read_line(fg_dtype dtype, const void *from, float *to, int64_t count)
-{
-    for (int64_t i = 0; i < count - FG_LANES; i += FG_LANES)
-        fg_store(to + i, fg_load_as(dtype, fg_element_at(dtype, from, i)));
-    int64_t last = count - FG_LANES;
-    fg_store(to + last, fg_load_as(dtype, fg_element_at(dtype, from, last)));
-}
-
 FG_INLINE void write_line(fg_dtype dtype, const float *from, void *to, int64_t count)
 {
     for (int64_t i = 0; i < count - FG_LANES; i += FG_LANES)
         fg_store_as(dtype, fg_element_at(dtype, to, i), fg_load(from + i));
     int64_t last = count - FG_LANES;
     fg_store_as(dtype, fg_element_at(dtype, to, last), fg_load(from + last));
+}
+
+FG_INLINE void write_evens(const float *from, float *to, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += FG_LANES)
+        fg_store_evens(to + 2 * inside(i, count), fg_load(from + inside(i, count)));
 }
 
 /* Fewer lines than this are quicker to move an element at a time. */
@@ -78,6 +76,15 @@ FG_INLINE void read_strided(fg_dtype dtype, const void *from, int64_t stride, fl
         fg_ints value = fg_splat_int(((fg_ints)fg_gather(dtype, from, 0, 1))[0]);
         for (int64_t i = 0; i < count; i += FG_LANES)
             fg_store(to + i, (fg_floats)value);
+    } else if (fg_element_bytes(dtype) == 4 && stride == 2 && count >= FG_LANES) {
+        /* The second load starts one early, so as not to pass the last element. */
+        const fg_ints lanes = fg_lane_numbers();
+        for (int64_t next = 0; next < count; next += FG_LANES) {
+            const float *pairs = (const float *)from + 2 * inside(next, count);
+            fg_store(to + inside(next, count),
+                     fg_select(lanes < FG_LANES / 2, fg_permute(fg_load(pairs), 2 * lanes),
+                               fg_permute(fg_load(pairs + FG_LANES - 1), 2 * lanes + 1)));
+        }
     } else if (fg_element_bytes(dtype) == 4) {
         fg_copy_elements(dtype, to, 1, from, stride, count);
     } else {
@@ -99,7 +106,7 @@ FG_INLINE void read_lanes(fg_dtype dtype, fg_view view, float *to, int64_t count
         if (view.stride != 1)
             read_strided(dtype, from, view.stride, to, count);
         else if (count >= FG_LANES)
-            read_line(dtype, from, to, count);
+            fg_read_line(dtype, from, to, count);
         else
             fg_store(to, fg_load_part(dtype, from, count));
     }
@@ -114,7 +121,9 @@ FG_INLINE void write_lanes(fg_dtype dtype, fg_view view, const float *from, int6
     }
     for (int64_t row = 0; row < rows; row++, from += count) {
         void *to = fg_element_at(dtype, view.first, row * view.row_stride);
-        if (view.stride != 1)
+        if (fg_element_bytes(dtype) == 4 && view.stride == 2 && count >= FG_LANES)
+            write_evens(from, to, count);
+        else if (view.stride != 1)
             for (int64_t i = 0; i < count; i += FG_LANES)
                 fg_scatter(dtype, fg_element_at(dtype, to, i * view.stride), view.stride,
                            fg_load(from + i), count - i);
@@ -166,4 +175,17 @@ void FG_NAME(fg_view_write)(const fg_view *given, const void *packed, int64_t co
     for (int64_t row = 0; row < rows; row++)
         fg_copy_elements(FG_I64, (int64_t *)view.first + row * view.row_stride, view.stride,
                          (const int64_t *)packed + row * count, 1, count);
+}
+
+void FG_NAME(fg_view_write_lines)(const fg_view *view, const float *from, int64_t pitch,
+                                  int64_t count, int64_t rows)
+{
+    const fg_view to = *view;
+    for (int64_t row = 0; row < rows; row++, from += pitch) {
+        float *line = (float *)to.first + row * to.row_stride;
+        if (to.stride == 1)
+            write_line(FG_F32, from, line, count);
+        else
+            write_evens(from, line, count);
+    }
 }

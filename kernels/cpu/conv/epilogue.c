@@ -4,17 +4,10 @@
 
 #include "kernels/cpu/conv/multiply.h"
 
-static bool is_vectors(const fg_problem *problem, int slot)
-{
-    const fg_operand *operand = &problem->slots[slot];
-    return operand->dtype == FG_F32 && operand->strides[FG_AXIS_C] == 1;
-}
-
 static bool match(const fg_problem *problem, fg_simple_epilogue *simple)
 {
-    return fg_is_float(problem->slots[FG_SLOT_X].dtype) &&
-           fg_problem_simple_epilogue(problem, simple) && is_vectors(problem, simple->result) &&
-           (simple->residual < 0 || is_vectors(problem, simple->residual));
+    return fg_cpu_finishes_blocks(problem, &(fg_usual_epilogue){0}) &&
+           fg_problem_simple_epilogue(problem, simple);
 }
 
 void fg_epilogue_bind(const fg_task *task, fg_recipe *recipe, fg_launch *launch,
@@ -28,11 +21,13 @@ void fg_epilogue_bind(const fg_task *task, fg_recipe *recipe, fg_launch *launch,
 
 FG_COST_TERMS struct {
     double register_operations; /* at the peak rate, for each element */
+    double curve_operations;    /* the same, with SiLU or GELU */
     double pixel_us;
     double call_us;      /* of the evaluator */
     double scattered_us; /* for each element that is stored alone */
     double short_row_us; /* or in under a vector */
 } model = {.register_operations = 6,
+           .curve_operations = 36,
            .pixel_us = 0.01,
            .call_us = 0.06,
            .scattered_us = 0.0006,
@@ -48,6 +43,13 @@ double fg_epilogue_cost(const fg_task *task, int64_t rows)
     fg_simple_epilogue simple;
     if (match(problem, &simple) && fg_can_finish(fg_isa_of(target), problem->conv.filters))
         return model.register_operations * count / target->vector_rate;
+    fg_usual_epilogue usual;
+    if (fg_cpu_finishes_blocks(problem, &usual)) {
+        bool curves =
+            usual.activation == FG_ACTIVATION_SILU || usual.activation == FG_ACTIVATION_GELU;
+        return (curves ? model.curve_operations : 2 * model.register_operations) * count /
+               target->vector_rate;
+    }
     double pixels = count / (double)fg_min(problem->conv.filters, 64);
     double cost = fg_cpu_program_cost(target, &problem->after, count) +
                   pixels * (model.pixel_us + model.call_us / (double)rows);

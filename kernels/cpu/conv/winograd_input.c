@@ -10,6 +10,7 @@ typedef struct tile_pass {
     int side;
     float *to;
     int64_t pitch;
+    int64_t ahead;       /* bytes from a pixel of X to that of the next tile */
     bool direct;         /* the pixels are copied as they are */
     bool copies;         /* but only if this is set too */
     int direct_run;      /* the tiles since the last that was not direct */
@@ -19,7 +20,7 @@ typedef struct tile_pass {
 } tile_pass;
 
 FG_INLINE void transform_tile(int side, fg_tile_pixels pixels, int64_t channels, float *to,
-                              int64_t pitch)
+                              int64_t pitch, int64_t ahead)
 {
     for (int64_t channel = 0; channel < channels; channel += FG_LANES) {
         fg_floats half_done[SIDE][SIDE], line[SIDE], done[SIDE];
@@ -27,6 +28,10 @@ FG_INLINE void transform_tile(int side, fg_tile_pixels pixels, int64_t channels,
         for (int column = 0; column < side; column++) {
             FG_EACH (row, side)
                 line[row] = fg_load(pixels[column][row] + channel);
+            /* A tile has more streams than the processor follows by itself. */
+            if (channel % FG_LINE_FLOATS == 0)
+                FG_EACH (row, side)
+                    fg_prefetch_far(pixels[column][row] + channel, ahead);
             FG_WITH_SIDE(side, fg_transform_input_line, line, done);
             FG_EACH (row, side)
                 half_done[row][column] = done[row];
@@ -58,7 +63,8 @@ __attribute__((noinline)) static void transform(tile_pass *pass, fg_tile_pixels 
                                                 int64_t channels, int64_t place)
 {
     if (!pass->direct)
-        FG_WITH_SIDE(pass->side, transform_tile, pixels, channels, pass->to + place, pass->pitch);
+        FG_WITH_SIDE(pass->side, transform_tile, pixels, channels, pass->to + place, pass->pitch,
+                     pass->ahead);
     else if (pass->copies)
         copy_tile(pass->side, pixels, channels, pass->to + place, pass->pitch);
     if (pass->maxima) {
@@ -155,8 +161,10 @@ static void transform_patch(const fg_cpu_winograd *winograd, input_patch patch, 
     const fg_cpu_program *program = &winograd->epilogue.program;
     bool adjacent = winograd->dtype == FG_F32 && program->strides[FG_SLOT_X][FG_AXIS_C] == 1;
     int64_t in_place = adjacent ? shape->conv.channels / FG_LANES * FG_LANES : 0;
+    pass->ahead = 0;
     if (in_place < shape->conv.channels)
         transform_gathered(winograd, &patch, in_place, pass, place);
+    pass->ahead = shape->m * patch.columns.step * FG_WORD_BYTES;
     for (int64_t channel = 0; channel < in_place; channel += RUN_CHANNELS) {
         fg_tile_pixels pixels;
         point_at_patch(&patch, shape->side, program->pointers[FG_SLOT_X], pixels);

@@ -42,6 +42,21 @@ FG_INLINE fg_floats fg_round(fg_floats x)
     return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 }
 
+/* x times 2 to a whole power. Other instruction sets leave it out. */
+#define fg_scale fg_scale
+FG_INLINE fg_floats fg_scale(fg_floats x, fg_floats power) { return _mm512_scalef_ps(x, power); }
+
+/* 1 / sqrt(x) to 14 bits, for which the same holds. */
+#define fg_rough_inverse_root fg_rough_inverse_root
+FG_INLINE fg_floats fg_rough_inverse_root(fg_floats x) { return _mm512_rsqrt14_ps(x); }
+
+#define fg_store_evens fg_store_evens
+FG_INLINE void fg_store_evens(float *to, fg_floats value)
+{
+    _mm512_mask_storeu_ps(to, 0x5555, fg_permute(value, fg_lane_numbers() / 2));
+    _mm512_mask_storeu_ps(to + 16, 0x5555, fg_permute(value, fg_lane_numbers() / 2 + 8));
+}
+
 #define fg_extend_halves fg_extend_halves
 FG_INLINE fg_bits fg_extend_halves(fg_halves halves)
 {

@@ -179,6 +179,15 @@ FG_INLINE fg_floats fg_finish_load(const float *from, int lanes)
 }
 #endif
 
+/* Stores lane i at to[2 * i], and touches nothing between them. */
+#ifndef fg_store_evens
+FG_INLINE void fg_store_evens(float *to, fg_floats value)
+{
+    FG_EACH (lane, FG_LANES)
+        memcpy(to + 2 * lane, (const char *)&value + lane * sizeof *to, sizeof *to);
+}
+#endif
+
 #ifndef fg_finish_store
 FG_INLINE void fg_finish_store(float *to, fg_floats value, int lanes)
 {

@@ -32,6 +32,14 @@ enum { FG_PANEL_WIDTH = FG_PANEL_VECTORS * FG_LANES };
 #define FG_UNROLL _Pragma("GCC unroll 16")
 #endif
 
+/* Has GCC mix a function's independent chains of instructions. One after another, long ones fill
+ * the processor's scheduler, which then works on few at a time. */
+#ifdef __clang__
+#define FG_INTERLEAVED
+#else
+#define FG_INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
+#endif
+
 /* A loop of at most 16 turns, unrolled in full, so that the arrays it indexes become variables. */
 #define FG_EACH(index, count) FG_UNROLL for (int index = 0; index < (count); index++)
 

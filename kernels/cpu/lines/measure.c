@@ -49,6 +49,9 @@ FG_INLINE void take(pass which, const run *over, int64_t index, bool partial, fg
                     pair *so_far)
 {
     fg_floats x = fg_load(over->first + index * over->step);
+    /* The first pass fetches for a later one: further along, or for the next tile. */
+    if (which != DEVIATIONS && which != EXPONENTIALS)
+        fg_prefetch(over->first + index * over->step, over->along ? 2048 : 256);
     if (which == DEVIATIONS || which == EXPONENTIALS)
         x -= centre;
     if (which == EXPONENTIALS)
@@ -204,11 +207,21 @@ void FG_NAME(fg_measure_floats)(const fg_lines *lines, const fg_terms *terms, fg
         return;
     }
     /* The lanes past the last line are computed with the others. */
-    int64_t last_vector = (terms->rows - 1) / FG_LANES * FG_LANES;
-    fg_store(tallies->value + last_vector, fg_splat(0));
-    fg_store(tallies->rest + last_vector, fg_splat(0));
-    fg_store(tallies->spread + last_vector, fg_splat(0));
-    fg_store(tallies->spread_rest + last_vector, fg_splat(0));
+    for (int64_t line = 0; line < terms->rows; line += FG_LANES) {
+        fg_store(tallies->value + line, fg_splat(0));
+        fg_store(tallies->rest + line, fg_splat(0));
+        fg_store(tallies->spread + line, fg_splat(0));
+        fg_store(tallies->spread_rest + line, fg_splat(0));
+    }
+    if (lines->statistic == FG_STATISTIC_SUM || lines->statistic == FG_STATISTIC_MEAN) {
+        run over = {first, NULL, terms->count / FG_LANES, FG_LANES, (int)(terms->count % FG_LANES),
+                    true};
+        for (int64_t line = 0, rows = terms->rows, pitch = terms->pitch; line < rows; line++) {
+            over.first = first + line * pitch;
+            tallies->value[line] = sweep(SUM, &over, fg_splat(0)).first[0];
+        }
+        return;
+    }
     for (int64_t line = 0; line < terms->rows; line++) {
         int64_t offset = line * terms->pitch;
         run over = {first + offset, kept ? kept + offset : NULL,    terms->count / FG_LANES,

@@ -1,0 +1,356 @@
+/* cpu_conv_planes, cpu_pool_planes and cpu_conv_dots. */
+#include <string.h>
+
+#include "kernels/cpu/cost.h"
+#include "kernels/cpu/narrow/narrow.h"
+
+enum { DEPTH, HEIGHT, WIDTH };
+enum { MOST_FILTERS = 16, LARGEST_PATCH = 1 << 18 };
+
+static fg_conv conv_of(const fg_problem *problem)
+{
+    if (problem->anchor == FG_ANCHOR_CONV)
+        return problem->conv;
+    return (fg_conv){.batch = problem->shape[FG_AXIS_N],
+                     .groups = problem->shape[FG_AXIS_C],
+                     .channels = 1,
+                     .filters = 1,
+                     .x_group_stride = problem->slots[FG_SLOT_X].strides[FG_AXIS_C],
+                     .window = problem->pool.window};
+}
+
+static int64_t count_terms(const fg_conv *conv)
+{
+    return conv->channels * fg_product(conv->window.kernel, FG_SPATIAL);
+}
+
+/* Its tiles have one group as their channel. */
+static void describe(const fg_problem *problem, int axis, int64_t count, int row_axis, int64_t rows,
+                     fg_narrow *narrow)
+{
+    narrow->conv = conv_of(problem);
+    narrow->dtype = problem->slots[FG_SLOT_X].dtype;
+    narrow->block_filters = fg_even_part(narrow->conv.filters, FG_NARROW_FILTERS, 1);
+    fg_problem space = {.rank = FG_CONV_RANK};
+    memcpy(space.shape, problem->shape, sizeof space.shape);
+    space.shape[FG_AXIS_C] = narrow->conv.groups;
+    narrow->tiling = fg_tile(&space, axis, count, row_axis, rows);
+}
+
+static int64_t count_items(const fg_narrow *narrow)
+{
+    return fg_tiling_items(&narrow->tiling) * fg_narrow_blocks(narrow);
+}
+
+static void fg_narrow_pack(const void *argument, size_t item, size_t worker)
+{
+    (void)worker;
+    const fg_narrow_packing *given = argument;
+    const fg_conv *conv = &given->conv;
+    const int64_t *strides = given->w.strides;
+    int64_t taps = fg_product(conv->window.kernel, FG_SPATIAL);
+    int64_t runs = fg_divide_up(conv->channels, given->lanes);
+    int64_t blocks = fg_divide_up(conv->filters, given->block_filters);
+    int64_t first_filter = (int64_t)item % blocks * given->block_filters;
+    float *to = given->to + (int64_t)item * taps * runs * given->block_filters * given->lanes;
+    for (int64_t i = 0; i < taps * runs; i++) {
+        int64_t run = given->taps_outer ? i % runs : i / taps, at[FG_SPATIAL];
+        fg_unflatten(given->taps_outer ? i / runs : i % taps, conv->window.kernel, FG_SPATIAL, at);
+        int64_t tap = (int64_t)item / blocks * conv->w_group_stride +
+                      fg_offset(strides + FG_AXIS_D, at, FG_SPATIAL);
+        for (int64_t filter = first_filter; filter < first_filter + given->block_filters; filter++)
+            for (int64_t channel = run * given->lanes; channel < (run + 1) * given->lanes;
+                 channel++)
+                *to++ = filter >= conv->filters || channel >= conv->channels
+                            ? 0
+                            : (float)fg_element_read(given->w.dtype, given->from,
+                                                     tap + filter * strides[FG_AXIS_N] +
+                                                         channel * strides[FG_AXIS_C]);
+    }
+}
+
+static int64_t packed_floats(const fg_narrow *narrow, int64_t lanes)
+{
+    const fg_conv *conv = &narrow->conv;
+    return conv->groups * fg_narrow_blocks(narrow) * narrow->block_filters *
+           fg_round_up(conv->channels, lanes) * fg_product(conv->window.kernel, FG_SPATIAL);
+}
+
+static fg_buffer pack_weights(const fg_problem *problem, const fg_narrow *narrow, int64_t lanes,
+                              fg_recipe *recipe)
+{
+    const fg_operand *w = &problem->slots[FG_SLOT_W];
+    fg_buffer packed = fg_recipe_buffer(recipe, w->constant ? FG_SPACE_PACKED : FG_SPACE_SCRATCH,
+                                        packed_floats(narrow, lanes) * (int64_t)sizeof(float));
+    fg_launch *launch =
+        fg_recipe_launch(recipe, "solvers.c", "fg_narrow_pack", sizeof(fg_narrow_packing));
+    if (!launch)
+        return packed;
+    /* Field by field, since plans share a packing whose parameters have the same bytes. */
+    fg_narrow_packing *packing = launch->parameters;
+    packing->conv.channels = narrow->conv.channels;
+    packing->conv.filters = narrow->conv.filters;
+    packing->conv.w_group_stride = narrow->conv.w_group_stride;
+    memcpy(packing->conv.window.kernel, narrow->conv.window.kernel, sizeof(int64_t[FG_SPATIAL]));
+    packing->w.dtype = w->dtype;
+    memcpy(packing->w.strides, w->strides, sizeof w->strides);
+    packing->block_filters = narrow->block_filters;
+    packing->lanes = lanes;
+    packing->taps_outer = lanes > 1;
+    fg_launch_point(recipe, launch, &packing->from, fg_slot(FG_SLOT_W));
+    fg_launch_point(recipe, launch, &packing->to, packed);
+    launch->once = w->constant;
+    launch->work = fg_narrow_pack;
+    launch->items = (size_t)(narrow->conv.groups * fg_narrow_blocks(narrow));
+    return packed;
+}
+
+/* The launch's parameters begin with a copy of `described`, which has `size` bytes. */
+static fg_launch *append(const fg_task *task, const fg_narrow *described, size_t size, size_t more,
+                         int64_t lanes, const char *program, const char *kernel, fg_recipe *recipe)
+{
+    const fg_problem *problem = task->problem;
+    bool weighs = problem->anchor == FG_ANCHOR_CONV;
+    fg_buffer weights = weighs ? pack_weights(problem, described, lanes, recipe) : (fg_buffer){0};
+    fg_launch *launch = fg_recipe_launch(recipe, program, kernel, size + more);
+    if (!launch)
+        return NULL;
+    fg_narrow *narrow = memcpy(launch->parameters, described, size);
+    if (weighs)
+        fg_launch_point(recipe, launch, &narrow->weights, weights);
+    fg_cpu_program_bind(recipe, launch, task->target, problem, &problem->after, NULL,
+                        &narrow->after);
+    launch->items = (size_t)count_items(described);
+    return launch;
+}
+
+static bool has_few_filters(const fg_conv *conv, fg_reason *why)
+{
+    return conv->filters <= MOST_FILTERS ||
+           fg_refuse(why, "needs at most %d filters in a group, got %lld", MOST_FILTERS,
+                     (long long)conv->filters);
+}
+
+static bool pools_whole_planes(const fg_problem *problem)
+{
+    const fg_window *window = &problem->pool.window;
+    bool whole = problem->anchor == FG_ANCHOR_POOL;
+    for (int64_t axis = WIDTH, inside = 1; whole && axis >= 0; inside *= window->input[axis--])
+        whole = window->output[axis] == 1 && window->kernel[axis] == window->input[axis] &&
+                !window->pad[axis] &&
+                (window->input[axis] == 1 ||
+                 (window->dilation[axis] == 1 &&
+                  problem->slots[FG_SLOT_X].strides[FG_AXIS_D + axis] == inside));
+    return whole;
+}
+
+static void describe_planes(const fg_task *task, fg_planes *planes)
+{
+    enum { WIDEST = 512, TILE_FLOATS = 2048, WHOLE_FLOATS = 1 << 16 };
+    const fg_problem *problem = task->problem;
+    const fg_conv conv = conv_of(problem);
+    const fg_window *window = &conv.window;
+    *planes = (fg_planes){.reduction = FG_SUM, .counted = *window};
+    if (problem->anchor == FG_ANCHOR_POOL)
+        planes->reduction = problem->pool.reduction;
+    if (pools_whole_planes(problem)) {
+        int64_t most = fg_min(FG_PLANE_RUN, WHOLE_FLOATS / count_terms(&conv));
+        describe(problem, FG_AXIS_C, fg_even_part(conv.groups, most, 1), FG_AXIS_N, 1,
+                 &planes->narrow);
+        return;
+    }
+    for (int axis = DEPTH; axis <= WIDTH && planes->reduction == FG_MEAN; axis++) {
+        if (!problem->pool.count_pad)
+            continue;
+        planes->counted.input[axis] += window->pad[axis] + window->pad_end[axis];
+        planes->counted.pad[axis] = 0;
+    }
+    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
+        int64_t reach = (window->kernel[axis] - 1) * window->dilation[axis];
+        planes->phases[axis - HEIGHT] = fg_min(window->stride[axis], reach + 1);
+        planes->extra[axis - HEIGHT] = reach / window->stride[axis];
+    }
+    int64_t count = fg_even_part(window->output[WIDTH], WIDEST, FG_MOST_LANES);
+    int64_t rows =
+        fg_even_part(window->output[HEIGHT], fg_max(TILE_FLOATS / count, 2 * planes->extra[0]), 1);
+    describe(problem, FG_AXIS_W, count, FG_AXIS_H, rows, &planes->narrow);
+    /* The epilogue reads whole vectors in place. */
+    planes->pitch = count + planes->extra[1];
+    planes->sums = fg_round_up(rows * planes->pitch + FG_MOST_LANES, FG_PLANE_RUN);
+    planes->plane =
+        fg_round_up((rows + planes->extra[0]) * planes->pitch + 2 * FG_PLANE_RUN, FG_MOST_LANES);
+    planes->room = planes->phases[0] * planes->phases[1] * planes->plane +
+                   planes->narrow.block_filters * planes->sums;
+}
+
+static bool planes_apply(const fg_task *task, fg_reason *why)
+{
+    const fg_problem *problem = task->problem;
+    const fg_conv conv = conv_of(problem);
+    const fg_operand *x = &problem->slots[FG_SLOT_X];
+    if (!fg_is_float(x->dtype))
+        return fg_refuse(why, "needs floats, got %s", fg_dtype_name(x->dtype));
+    if (pools_whole_planes(problem))
+        return true;
+    if (x->strides[FG_AXIS_W] != 1)
+        return fg_refuse(why, "needs x with channels first");
+    if (count_terms(&conv) > FG_LONGEST_FLOAT_SUM)
+        return fg_refuse(why, "needs at most %d terms in a window, got %lld", FG_LONGEST_FLOAT_SUM,
+                         (long long)count_terms(&conv));
+    double span = 1;
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
+        span *= 1 + (double)(conv.window.kernel[axis] - 1) * (double)conv.window.dilation[axis];
+    fg_planes planes = {.room = INT64_MAX};
+    if (span <= LARGEST_PATCH)
+        describe_planes(task, &planes);
+    return has_few_filters(&conv, why) &&
+           (planes.room <= LARGEST_PATCH ||
+            fg_refuse(why, "needs a window that spans fewer pixels"));
+}
+
+/* In cycles for a vector, unless they say otherwise. */
+FG_COST_TERMS struct {
+    double tap_cycles;
+    double copy_cycles;
+    double row_cycles;  /* for each row that is copied */
+    double item_cycles; /* for each filter of an item */
+    double dot_cycles;
+    double dot_tap_cycles;    /* for each tap of each result */
+    double dot_result_cycles; /* for each result */
+    double weight_cycles;     /* to pack one */
+} model = {.tap_cycles = 1,
+           .copy_cycles = 4,
+           .row_cycles = 40,
+           .item_cycles = 500,
+           .dot_cycles = 0.7,
+           .dot_tap_cycles = 2,
+           .dot_result_cycles = 10,
+           .weight_cycles = 15};
+
+static double finish_cost(const fg_task *task, const fg_narrow *narrow, double cycles)
+{
+    const fg_problem *problem = task->problem;
+    const fg_target *target = task->target;
+    double count = (double)fg_problem_count(problem);
+    cycles += (double)(count_items(narrow) * narrow->block_filters) * model.item_cycles;
+    /* Results that lie apart along the tile are stored one by one. */
+    cycles +=
+        problem->slots[fg_problem_result(problem)].strides[narrow->tiling.axis] > 2 ? count : 0;
+    double work = cycles / FG_CYCLES_PER_US + fg_cpu_program_cost(target, &problem->after, count);
+    double cost = fg_items_cost(target, work / target->units, count_items(narrow));
+    if (problem->anchor == FG_ANCHOR_CONV && !problem->slots[FG_SLOT_W].constant)
+        cost += target->launch_us +
+                (double)packed_floats(narrow, 1) * model.weight_cycles / FG_CYCLES_PER_US;
+    return cost + fg_traffic_cost(task);
+}
+
+static double planes_cost(const fg_task *task, const fg_config *config)
+{
+    (void)config;
+    fg_planes planes;
+    describe_planes(task, &planes);
+    const fg_narrow *narrow = &planes.narrow;
+    double lanes = fg_isa_lanes(fg_isa_of(task->target));
+    double terms = (double)count_terms(&narrow->conv);
+    if (!planes.room)
+        return finish_cost(task, narrow,
+                           (double)fg_problem_count(task->problem) *
+                               (terms / lanes * model.tap_cycles + model.row_cycles));
+    double rows =
+        (double)(narrow->conv.channels * narrow->conv.window.kernel[DEPTH] * planes.phases[0] *
+                 planes.phases[1] * (narrow->tiling.rows + planes.extra[0]));
+    double copying = narrow->conv.window.stride[WIDTH] > 2 ? lanes : model.copy_cycles;
+    double item = rows * (model.row_cycles + (double)planes.pitch / lanes * copying) +
+                  (double)(narrow->block_filters * planes.sums) / lanes *
+                      (terms * model.tap_cycles + model.copy_cycles);
+    return finish_cost(task, narrow, item * (double)count_items(narrow));
+}
+
+static void planes_build(const fg_task *task, const fg_config *config, fg_recipe *recipe)
+{
+    (void)config;
+    fg_isa isa = fg_isa_of(task->target);
+    fg_planes described;
+    describe_planes(task, &described);
+    const fg_window *window = &described.narrow.conv.window;
+    bool whole = !described.room;
+    int64_t taps = whole ? 0 : window->kernel[HEIGHT] * window->kernel[WIDTH];
+    fg_launch *launch = append(
+        task, &described.narrow, sizeof described, (size_t)taps * sizeof(int32_t), 1, "planes.c",
+        whole ? FG_PICK_NAME(isa, fg_planes_whole) : FG_PICK_NAME(isa, fg_planes_slide), recipe);
+    if (!launch)
+        return;
+    launch->work = whole ? FG_PICK(isa, fg_planes_whole) : FG_PICK(isa, fg_planes_slide);
+    fg_planes *planes = launch->parameters;
+    for (int64_t tap = 0; tap < taps; tap++) {
+        int64_t row = tap / window->kernel[WIDTH] * window->dilation[HEIGHT];
+        int64_t column = tap % window->kernel[WIDTH] * window->dilation[WIDTH];
+        int64_t phase =
+            row % window->stride[HEIGHT] * planes->phases[1] + column % window->stride[WIDTH];
+        planes->offsets[tap] =
+            (int32_t)(phase * planes->plane + row / window->stride[HEIGHT] * planes->pitch +
+                      column / window->stride[WIDTH]);
+    }
+    int64_t bytes = task->target->units * planes->room * (int64_t)sizeof(float);
+    if (!whole)
+        fg_launch_point(recipe, launch, &planes->rooms,
+                        fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, bytes));
+}
+
+static void describe_dots(const fg_problem *problem, fg_narrow *narrow)
+{
+    int axis = problem->shape[FG_AXIS_W] > 1 ? FG_AXIS_W : FG_AXIS_N;
+    *narrow = (fg_narrow){0};
+    describe(problem, axis, fg_even_part(problem->shape[axis], FG_DOT_PIXELS, 4), FG_AXIS_C, 1,
+             narrow);
+}
+
+static bool dots_apply(const fg_task *task, fg_reason *why)
+{
+    const fg_operand *x = &task->problem->slots[FG_SLOT_X];
+    if (x->dtype != FG_F32)
+        return fg_refuse(why, "needs f32, got %s", fg_dtype_name(x->dtype));
+    if (x->strides[FG_AXIS_C] != 1)
+        return fg_refuse(why, "needs x with channels last");
+    return has_few_filters(&task->problem->conv, why);
+}
+
+static double dots_cost(const fg_task *task, const fg_config *config)
+{
+    (void)config;
+    fg_narrow narrow;
+    describe_dots(task->problem, &narrow);
+    const fg_conv *conv = &narrow.conv;
+    double vectors = (double)fg_divide_up(conv->channels, fg_isa_lanes(fg_isa_of(task->target)));
+    double result = (double)fg_product(conv->window.kernel, FG_SPATIAL) *
+                        (vectors * model.dot_cycles + model.dot_tap_cycles) +
+                    model.dot_result_cycles;
+    double results = (double)fg_problem_count(task->problem) / (double)conv->filters *
+                     (double)(fg_narrow_blocks(&narrow) * narrow.block_filters);
+    return finish_cost(task, &narrow, result * results) +
+           fg_problem_slot_bytes(task->problem, FG_SLOT_W) / task->target->bytes_rate;
+}
+
+static void dots_build(const fg_task *task, const fg_config *config, fg_recipe *recipe)
+{
+    (void)config;
+    fg_isa isa = fg_isa_of(task->target);
+    fg_narrow narrow;
+    describe_dots(task->problem, &narrow);
+    fg_launch *launch = append(task, &narrow, sizeof narrow, 0, fg_isa_lanes(isa), "dots.c",
+                               FG_PICK_NAME(isa, fg_conv_dots), recipe);
+    if (launch)
+        launch->work = FG_PICK(isa, fg_conv_dots);
+}
+
+#define SOLVER(title, kind, family, prefix, test)                                               \
+    &(const fg_solver)                                                                          \
+    {                                                                                           \
+        title, kind, family, .applies = (test), .cost = prefix##_cost, .build = prefix##_build, \
+                             .holds = fg_holds_where_it_applies                                 \
+    }
+
+const fg_solver *const fg_cpu_narrow_solvers[] = {
+    SOLVER("cpu_conv_planes", "direct", FG_ANCHOR_CONV, planes, planes_apply),
+    SOLVER("cpu_pool_planes", "pool", FG_ANCHOR_POOL, planes, planes_apply),
+    SOLVER("cpu_conv_dots", "direct", FG_ANCHOR_CONV, dots, dots_apply), NULL};

@@ -1,0 +1,73 @@
+/* Convolution and pooling with few filters, or with channels first. */
+#include "tests/cpu/levels.h"
+
+#define CONV(x, w, node)               \
+    "inputs: {x: {shape: " x "}}\n"    \
+    "constants: {w: {shape: " w "}}\n" \
+    "nodes: [{in: [x, w], out: y, op: " node "}]\noutputs: [y]"
+
+static void planes_are_convolved(void **state)
+{
+    (void)state;
+    static const char *const graphs[] = {
+        CONV("[2, 1, 37, 150]", "[1, 1, 5, 5]", "conv, pad: 2"),
+        CONV("[1, 3, 41, 67]", "[6, 3, 3, 4]", "conv, stride: [2, 3], pad: [1, 0, 2, 3]"),
+        CONV("[1, 6, 19, 33]", "[6, 1, 3, 3]", "conv, groups: 6, dilation: 2, pad: 2"),
+        CONV("[1, 2, 5, 9, 21]", "[3, 2, 3, 2, 3]", "conv, pad: 1"),
+        CONV("[2, 2, 5003]", "[1, 2, 31]", "conv, pad: 15")};
+    for (int i = 0; i < FG_COUNT(graphs); i++)
+        CHECK_LEVELS("cpu_conv_planes", "%s", graphs[i]);
+}
+
+static void planes_are_pooled(void **state)
+{
+    (void)state;
+    static const char *const nodes[] = {"max_pool, kernel: 3, stride: 2, pad: 1",
+                                        "avg_pool, kernel: [2, 5], stride: 1, pad: [1, 2]",
+                                        "avg_pool, kernel: 3, stride: 2, pad: 1, count_pad: true",
+                                        "avg_pool, kernel: [23, 38]", "max_pool, kernel: [23, 38]"};
+    for (int i = 0; i < FG_COUNT(nodes); i++)
+        CHECK_LEVELS("cpu_pool_planes",
+                     "inputs: {x: {shape: [2, 5, 23, 38]}}\n"
+                     "nodes: [{in: x, out: y, op: %s}]\noutputs: [y]",
+                     nodes[i]);
+}
+
+static void few_filters_are_dot_products(void **state)
+{
+    (void)state;
+    for (int filters = 1; filters <= 6; filters++)
+        CHECK_LEVELS("cpu_conv_dots",
+                     CONV("[2, %d, 11, 19], layout: channels_last", "[%d, %d, 3, 3]",
+                          "conv, pad: 1, stride: %d"),
+                     13 * filters, filters, 13 * filters, 1 + filters % 2);
+}
+
+static void one_transposed_filter_is_one_step(void **state)
+{
+    (void)state;
+    for (int kernel = 2; kernel <= 6; kernel++)
+        CHECK_LEVELS(
+            NULL, CONV("[2, 20, 9, 13]", "[20, 1, %d, %d]", "conv_transpose, stride: 2, pad: %d"),
+            kernel, kernel, (kernel - 1) / 2);
+}
+
+static void sequences_take_winograd(void **state)
+{
+    (void)state;
+    for (int taps = 3; taps <= 13; taps += 2)
+        CHECK_LEVELS("cpu_winograd_sequence",
+                     CONV("[2, 19, 131], layout: channels_last", "[37, 19, %d]",
+                          "conv, dilation: %d, pad: [%d, 1]"),
+                     taps, 1 + taps % 5, taps);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(planes_are_convolved),
+                                       cmocka_unit_test(planes_are_pooled),
+                                       cmocka_unit_test(few_filters_are_dot_products),
+                                       cmocka_unit_test(one_transposed_filter_is_one_step),
+                                       cmocka_unit_test(sequences_take_winograd)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
