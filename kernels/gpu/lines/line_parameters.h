@@ -20,5 +20,6 @@ typedef struct fg_gpu_line_parameters {
     void *partials;              /* a tally for each column, for each part */
     void *totals;                /* one for each line */
     long long length;
+    long long tiles_ahead; /* about as many as run at once */
     float inverse_length, epsilon;
 } fg_gpu_line_parameters;

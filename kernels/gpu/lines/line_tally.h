@@ -1,5 +1,6 @@
 // What is known of some of a line's elements, and how to make, merge and read that. The prelude
-// gives Term (f32 or i64), LAST, and a 0 or 1 for each STATISTIC_ and SPREAD_.
+// gives Term (f32 or i64), LAST, ROUGH (a softmax with results of 16 bits), and a 0 or 1 for each
+// STATISTIC_ and SPREAD_.
 #pragma once
 
 #include "kernels/gpu/device/space.h"
@@ -54,6 +55,11 @@ FG_DEVICE i64 combine(i64 a, i64 b)
            : STATISTIC_PRODUCT ? i64(u64(a) * u64(b))
                                : i64(u64(a) + u64(b));
 }
+
+// Of a term less its line's maximum. The rough one has a relative error under 1e-5, and stays clear
+// of the subnormal range, where the instruction gives 0, by a factor that ROUGH_FACTOR undoes.
+constexpr f32 ROUGH_FACTOR = ROUGH ? 0x1p-16f : 1;
+FG_DEVICE f32 exponential(f32 x) { return ROUGH ? quick_exp2(fmaf(x, 1.44269504f, 16)) : expf(x); }
 
 // What exponentials are taken about: the maximum, unless that is infinite.
 FG_DEVICE f32 finite_or_zero(f32 x) { return fabsf(x) <= 0x1.fffffep127f ? x : 0; }
@@ -118,8 +124,9 @@ template <class Each> FG_DEVICE Tally measure(Each each)
     } else if constexpr (STATISTIC_EXPONENTIALS) {
         const f32 centre = finite_or_zero(f32(tally.value));
         each([&](Term x, f32, bool counts, Index) {
-            tally.spread += counts ? expf(f32(x) - centre) : 0.0f;
+            tally.spread += counts ? exponential(f32(x) - centre) : 0.0f;
         });
+        tally.spread *= ROUGH_FACTOR;
     }
     return tally;
 }
@@ -274,7 +281,7 @@ struct Conclusion {
         const f32 x = f32(sample.term);
         return SPREAD_STATISTIC     ? factor
                : SPREAD_REMAINDER   ? fmaf(sample.partner, -factor, x - centre)
-               : SPREAD_SOFTMAX     ? expf(x - centre) * factor
+               : SPREAD_SOFTMAX     ? exponential(x - centre) * factor
                : SPREAD_LOG_SOFTMAX ? x - centre - rest
                : STATISTIC_SQUARES  ? x * factor
                                     : (x - centre - rest) * factor;
@@ -292,5 +299,5 @@ FG_DEVICE Conclusion conclude(const fg_gpu_line_parameters &p, const Tally &tall
         return {centre * p.inverse_length, 0, tally.spread * p.inverse_length};
     // An infinite maximum makes the whole line NaN.
     const f32 total = tally.spread + centre * 0;
-    return {centre, logf(total), 1 / total};
+    return {centre, logf(total), ROUGH_FACTOR / total};
 }

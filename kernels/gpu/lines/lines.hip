@@ -33,8 +33,15 @@ FG_DEVICE int count_at(const Parameters &p, const Index (&at)[RANK])
 // A partition's share of a tile. One past the last tile repeats it, and stores nothing.
 struct Share {
     Index at[RANK]; // 0 along ALONG
-    Index part, first, end;
+    Index tile, part, first, end;
     bool real;
+
+    FG_DEVICE void move_to(const Parameters &p, Index wanted)
+    {
+        real = wanted < Index(p.tiles);
+        tile = real ? wanted : Index(p.tiles) - 1;
+        locate_among<~ALONG &((1u << RANK) - 1)>(tile, p.space, at);
+    }
 
     FG_DEVICE Index column(const Parameters &p) const
     {
@@ -81,6 +88,19 @@ FG_DEVICE void read(const Parameters &p, const Share &share, Index chunk,
         for (int k = 0; k < HELD; k++) {
             Index there[RANK];
             share.find(p, later, k, there);
+            prefetch_slots<loads & ~still_slots<loads, ALONG>>(p.tensors, there);
+        }
+    }
+    // After a tile's last chunk comes the first of a tile that is about to start.
+    if constexpr (LOOKS_AHEAD && STORES) {
+        const bool last = chunk + CHUNK >= share.end;
+        Share next = share;
+        if (last)
+            next.move_to(p, share.tile + Index(p.tiles_ahead));
+#pragma unroll
+        for (int k = 0; k < HELD; k++) {
+            Index there[RANK];
+            next.find(p, last ? 0 : chunk + CHUNK, k, there);
             prefetch_slots<loads & ~still_slots<loads, ALONG>>(p.tensors, there);
         }
     }
@@ -266,11 +286,9 @@ FG_KERNEL(THREADS) KERNEL(FG_PARAMETERS(fg_gpu_line_parameters) p)
         Share share = {};
         Index tile = group;
         share.part = shared ? divide(tile, p.parts) : 0;
-        tile = tile * Partition::count + Partition::partition();
-        share.real = tile <= last_tile;
+        share.move_to(p, tile * Partition::count + Partition::partition());
         share.first = share.part * Index(p.part_steps);
         share.end = least(share.first + Index(p.part_steps), Index(p.steps));
-        locate_among<~ALONG &((1u << RANK) - 1)>(least(tile, last_tile), p.space, share.at);
         work(p, share);
     }
 }

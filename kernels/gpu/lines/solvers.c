@@ -20,7 +20,8 @@ enum {
     LOADED_WORDS = 64, /* and the tensors that they are made from */
     LONGEST_RUN = 128, /* that is taken as columns */
     JOINING_MEMBERS = 64,
-    GROUPS_FOR_A_UNIT = 4
+    GROUPS_FOR_A_UNIT = 4,
+    RESIDENT_THREADS = 1024 /* on a unit, with the registers that they need */
 };
 
 typedef struct division {
@@ -224,6 +225,11 @@ static void define_lines(fg_launch *launch, const division *cut)
     fg_gpu_define_type(launch, "Term", integers ? FG_I64 : FG_F32);
     fg_gpu_define_type(launch, "Outcome",
                        integers || lines->statistic == FG_STATISTIC_PLACE ? FG_I64 : FG_F32);
+    /* A logarithm near 0 would show the errors of rough exponentials. */
+    bool rough = lines->spread == FG_SPREAD_SOFTMAX;
+    for (unsigned slots = fg_expr_slots(&problem->after, FG_STORE); slots; slots &= slots - 1)
+        rough &= fg_dtype_size(problem->slots[__builtin_ctz(slots)].dtype) == 2;
+    fg_gpu_define(launch, "ROUGH", rough);
     fg_gpu_define(launch, "LAST", lines->last);
     fg_gpu_define(launch, "RANK", problem->rank);
     fg_gpu_define(launch, "ALONG", lines->axes);
@@ -281,6 +287,11 @@ static void append(const fg_task *task, const division *cut, int phase, const sh
     fg_gpu_define(launch, "MEMBERS", members);
     fg_gpu_define(launch, "HELD", held);
     fg_gpu_define(launch, "PREFETCHES", phase != FG_PHASE_WHOLE && has_large_tallies(cut));
+    /* Few such work-groups fit a unit, so memory would idle while they compute. */
+    bool looks_ahead = phase == FG_PHASE_WHOLE && !cut->across && members >= THREADS &&
+                       cut->exprs.anchored[FG_LINE_ELEMENT].count;
+    fg_gpu_define(launch, "LOOKS_AHEAD", looks_ahead);
+    given->tiles_ahead = task->target->units * RESIDENT_THREADS / members;
     fg_problem bound = *problem;
     bound.before = cut->exprs.term;
     fg_gpu_bind_problem(recipe, launch, &bound, NULL, &given->tensors);

@@ -74,6 +74,12 @@ static fg_column_scan_parameters lay_out(const fg_problem *problem, const fg_con
     return cut;
 }
 
+static bool is_short_recurrence(const fg_problem *problem)
+{
+    return problem->scan.reduction == FG_RECURRENCE && !problem->scan.sums &&
+           fg_dtype_size(problem->slots[fg_problem_result(problem)].dtype) == 2;
+}
+
 static bool applies(const fg_task *task, fg_reason *why)
 {
     return task->problem->axis != task->problem->rank - 1 ||
@@ -95,8 +101,7 @@ static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
     /* A selective scan has few threads in all, which small work-groups spread more evenly. */
     int fewer = problem->scan.sums;
     /* Joining a recurrence's parts takes as long as reading 16-bit elements, unless it is rare. */
-    if (problem->scan.reduction == FG_RECURRENCE && !problem->scan.sums && depth == 4 &&
-        fg_dtype_size(problem->slots[fg_problem_result(problem)].dtype) == 2) {
+    if (is_short_recurrence(problem) && depth == 4) {
         depth = 8;
         fewer = 1;
     }
@@ -128,9 +133,10 @@ static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
 }
 
 FG_COST_TERMS struct {
-    double efficiency;  /* as a share of main memory's rate */
-    double narrow_loss; /* of that, over the threads in a line */
-    double join_us;     /* for each round of adding earlier segments' totals */
+    double efficiency;      /* as a share of main memory's rate */
+    double narrow_loss;     /* of that, over the threads in a line */
+    double join_us;         /* for each round of adding earlier segments' totals */
+    double short_step_work; /* of a 16-bit recurrence, in operations of the vector lanes */
     /* A selective scan's. */
     double state_work;     /* for each element, in operations of the vector lanes */
     double parts_slowdown; /* where threads share a column */
@@ -138,6 +144,7 @@ FG_COST_TERMS struct {
 } model = {.efficiency = 0.9,
            .narrow_loss = 0.8,
            .join_us = 0.1,
+           .short_step_work = 100,
            .state_work = 60,
            .parts_slowdown = 1.65,
            .round_us = 1.2};
@@ -163,6 +170,13 @@ static double cost(const fg_task *task, const fg_config *config)
     /* Wider lines of threads read longer runs of memory. */
     double efficiency = model.efficiency - model.narrow_loss / fmax(config->values[LANES], 2);
     double scanning = fg_gpu_scan_cost(task->target, bytes, efficiency, cut.groups, 2 * rounds);
+    /* The busiest unit's arithmetic can take longer. */
+    if (is_short_recurrence(problem)) {
+        const fg_target *target = task->target;
+        double busiest = (double)fg_round_up(cut.groups, target->units) / (double)cut.groups;
+        scanning = fmax(scanning, busiest * (double)fg_problem_count(problem) *
+                                      model.short_step_work / target->vector_rate);
+    }
     if (config->values[SEGMENTS] == 1)
         return scanning;
     int64_t joined = cut.segments.value * config->values[LANES] / threads_of(config);

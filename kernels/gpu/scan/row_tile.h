@@ -30,6 +30,36 @@ FG_DEVICE Span find_span(const Parameters &p, Index number)
     return span;
 }
 
+// For a whole wave with consecutive packs. Where a pack takes two accesses, as indices do, lanes
+// trade halves so that neither access leaves gaps.
+template <unsigned SLOTS, class Held>
+FG_DEVICE void store_as_wave(const fg_gpu_tensors &tensors, const Index (&at)[RANK], Held &values)
+{
+    if constexpr (SLOTS != 0) {
+        constexpr int I = first_slot<SLOTS>, HALF = WIDTH / 2, MIDDLE = FG_WAVE / 2;
+        typedef typename Slot<I>::Type T;
+        if constexpr (HALF * sizeof(T) == 16 && access_width<I, 0, WIDTH> == HALF) {
+            const int lane = lane_index();
+            const bool low = lane < MIDDLE, even = lane % 2 == 0;
+            Pack<T, HALF> first, second;
+#pragma unroll
+            for (int i = 0; i < HALF; i++) {
+                const T front = slot<I>(values)[i], back = slot<I>(values)[HALF + i];
+                const T a = shuffle(low ? front : back, lane / 2 + (even ? 0 : MIDDLE));
+                const T b = shuffle(low ? back : front, lane / 2 + (even ? MIDDLE : 0));
+                first.at[i] = even ? a : b;
+                second.at[i] = even ? b : a;
+            }
+            T *to = address<I>(tensors, at) - lane * HALF;
+            store_pack(to, first);
+            store_pack(to + FG_WAVE * HALF, second);
+        } else {
+            store<1u << I, 0>(tensors, at, values);
+        }
+        store_as_wave<SLOTS &(SLOTS - 1)>(tensors, at, values);
+    }
+}
+
 // What the waves of a work-group tell one another.
 struct WaveTotals {
     Posted<WAVES> totals;
@@ -131,21 +161,15 @@ template <bool INSIDE> struct RowTile {
         }
     }
 
-    // Starts the inputs on their way to the cache, for whichever work-group will take this tile.
-    FG_DEVICE void prefetch() const
-    {
-#pragma unroll
-        for (int k = 0; k < PACKS; k++) {
-            Index at[RANK];
-            find(k, at);
-            prefetch_slots<Inputs::loads | After::loads>(p.tensors, at);
-        }
-    }
-
     FG_DEVICE void read()
     {
         ValuesOf<Inputs, WIDTH> values[PACKS];
         load_all<Inputs>(values);
+        take(values);
+    }
+
+    FG_DEVICE void take(ValuesOf<Inputs, WIDTH> (&values)[PACKS])
+    {
 #pragma unroll
         for (int k = 0; k < PACKS; k++)
 #pragma unroll
@@ -232,7 +256,9 @@ template <bool INSIDE> struct RowTile {
                 advance(running, element(k, i), !(starts >> i & 1), values[k], in_memory(i));
             Index at[RANK];
             const int count = find(k, at);
-            if (INSIDE || start + in_tile(k) < span.packs)
+            if constexpr (INSIDE && RANK == 1 && !REVERSE && !FG_AMD)
+                store_as_wave<After::stores>(p.tensors, at, values[k]);
+            else if (INSIDE || start + in_tile(k) < span.packs)
                 store<After::stores, RANK - 1>(p.tensors, at, values[k], count);
         }
     }

@@ -1,5 +1,7 @@
 /* Scans along the innermost axis. The three solvers share one tile (row_tile.h), and differ in how
  * a row's earlier tiles reach it: there are none, the same work-group had them, or others did. */
+#include <math.h>
+
 #include "base/integer.h"
 #include "kernels/gpu/scan/scan_parameters.h"
 #include "kernels/gpu/scan/solvers.h"
@@ -100,8 +102,7 @@ static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
     if ((has_indices(problem) || fg_scan_is_scaled(task->problem)) &&
         task->solver->variant != CHAINED)
         most = (int)fg_min(most, 2);
-    /* In a wave of 64, each comparison's result takes two scalar registers. */
-    else if (has_indices(problem) && task->target->wave == 64)
+    else if (has_indices(problem))
         most = (int)fg_min(most, 4);
     for (int packs = most; packs >= 1; packs /= 2)
         all[count++] = (fg_config){{[PACKS] = packs, [WIDTH] = width}};
@@ -140,7 +141,7 @@ static int resident_groups(const fg_task *task, const fg_config *config)
     if (fg_scan_is_scaled(problem))
         return packs * config->values[WIDTH] <= 8 ? 4 : 3;
     if (packs == 8)
-        return task->solver->variant != CHAINED ? 2 : has_indices(problem) ? 3 : 4;
+        return task->solver->variant == CHAINED ? 3 : 2;
     return packs * config->values[WIDTH] <= 8 ? 5 : 4;
 }
 
@@ -148,13 +149,16 @@ static void add_tile_states(const fg_task *task, fg_launch *launch, fg_recipe *r
 {
     /* An entry has a word for each 32 bits of a value and a position. */
     enum { MAX_ENTRY_BYTES = 4 * sizeof(uint64_t) };
+    enum { BYTES_AHEAD = 112 << 10 }; /* for each unit */
     fg_row_scan_parameters *parameters = launch->parameters;
     int64_t entries = 0;
     for (int64_t count = parameters->tiles; count > 0; count /= task->target->wave) {
         parameters->levels++;
         entries += count;
     }
-    parameters->tiles_ahead = 4 * task->target->units;
+    /* A tile is read again before the traffic in between has pushed it out of the cache. */
+    double share = (double)task->target->units * BYTES_AHEAD / fg_problem_bytes(task->problem);
+    parameters->tiles_ahead = (int)ceil(fmin(share, 1) * (double)parameters->tiles);
     fg_launch_point(recipe, launch, &parameters->tickets,
                     fg_recipe_buffer(recipe, FG_SPACE_STATE, sizeof(uint64_t)));
     fg_launch_point(recipe, launch, &parameters->tile_states,
@@ -185,17 +189,14 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
         parameters->row_starts |= 1u << i;
     if (regime == CHAINED)
         add_tile_states(task, launch, recipe);
-    fg_gpu_spread(launch, regime == CHAINED ? parameters->tiles : parameters->spans,
-                  FG_SCAN_THREADS);
+    fg_gpu_spread(
+        launch, regime == CHAINED ? parameters->tiles + parameters->tiles_ahead : parameters->spans,
+        FG_SCAN_THREADS);
     fg_gpu_define(launch, "WIDTH", rows.width);
     fg_gpu_define(launch, "PACKS", config->values[PACKS]);
     fg_gpu_define(launch, "WHOLE_PACKS", rows.length % rows.width == 0);
     fg_gpu_define(launch, "RESIDENT", resident_groups(task, config));
     fg_gpu_define(launch, "ONE_TILE", regime == SHORT);
-    fg_gpu_define(launch, "SHORT_ELEMENTS",
-                  regime == CHAINED &&
-                      fg_dtype_size(task->problem->slots[fg_problem_result(task->problem)].dtype) ==
-                          2);
     fg_gpu_scan_bind(recipe, launch, &rows.problem, &parameters->tensors);
 }
 

@@ -6,11 +6,11 @@
 // timing, so neither do the results.
 //
 // Tiles are handed out by ticket. A work-group thus waits only for others that are already running,
-// in whatever order the device starts them. The ticket count also numbers the run, and each word of
+// in whatever order the device starts them. A ticket's upper half numbers the run, and each word of
 // the states bears that number, so they need neither clearing nor fences.
 //
-// SHORT_ELEMENTS: they have 16 bits, so a tile has too few bytes to hide its arithmetic and
-// waiting.
+// A work-group posts the total of one tile, and scans one that lies `tiles_ahead` before it. That
+// one is still in the cache, and the totals before it have long been posted, so it seldom waits.
 #include "kernels/gpu/scan/row_tile.h"
 
 constexpr int LEVEL_BITS = FG_WAVE == 64 ? 6 : 5, MAX_LEVELS = 8;
@@ -94,59 +94,70 @@ struct LookBack {
 };
 
 struct Shared {
-    WaveTotals totals;
+    WaveTotals totals[2];
     Posted<MAX_LEVELS> parts;
-    u32 run;
-    Index number, offset;
+    u64 ticket;
 };
 
-template <bool INSIDE>
-FG_DEVICE void scan_tile(const Parameters &p, const Span &span, Shared &shared)
+template <bool INSIDE, bool POSTS>
+FG_DEVICE void take_tile(const LookBack &look_back, const Span &span, Index offset, Shared &shared)
 {
-    const Index number = shared.number, offset = shared.offset;
-    const LookBack look_back = {p, shared.run, number, number - (offset + TILE - 1) / TILE};
-    RowTile<INSIDE> tile = {p, span, number * TILE_PACKS, offset};
-    tile.read();
-    // Memory then stays busy while tiles wait for one another, and their loads are all as quick.
-    if (SHORT_ELEMENTS && !FG_AMD && number + p.tiles_ahead < p.tiles)
-        RowTile<false>{p, span, (number + p.tiles_ahead) * TILE_PACKS}.prefetch();
-    tile.scan(shared.totals);
-    if (tile.wave() == WAVES - 1)
-        look_back.post_all(tile.total, tile.restarts);
-    for (int level = tile.wave(); level < p.levels; level += WAVES) {
+    const Parameters &p = look_back.p;
+    RowTile<INSIDE> tile = {p, span, look_back.tile * TILE_PACKS, offset};
+    ValuesOf<Inputs, WIDTH> values[PACKS];
+    tile.template load_all<Inputs>(values);
+    for (int level = tile.wave(); !POSTS && level < p.levels; level += WAVES) {
         const Running part = look_back.gather(level);
         if (lane_index() == 0)
             shared.parts.set(level, part);
     }
-    __syncthreads();
-    Running carry = empty();
+    tile.take(values);
+    tile.scan(shared.totals[POSTS]);
+    if constexpr (POSTS) {
+        if (tile.wave() == WAVES - 1)
+            look_back.post_all(tile.total, tile.restarts);
+    } else {
+        Running carry = empty();
 #pragma unroll 1
-    for (int level = p.levels - 1; level >= 0; level--)
-        carry = join(carry, shared.parts.get(level));
-    tile.write(carry);
+        for (int level = p.levels - 1; level >= 0; level--)
+            carry = join(carry, shared.parts.get(level));
+        tile.write(carry);
+    }
+}
+
+// Posts a tile's total, or else writes its results.
+template <bool POSTS>
+FG_DEVICE void take_tile(const Parameters &p, const Span &span, Index number, Shared &shared)
+{
+    if (!is_below(number, p.tiles))
+        return;
+    Index place = span.offset + number * TILE;
+    const Index offset = divide(place, p.length);
+    const LookBack look_back = {p, u32(shared.ticket >> 32) + 1, number,
+                                number - (offset + TILE - 1) / TILE};
+    // A reverse scan's first tile may have a ragged pack, which passes for a row's end.
+    if (offset > 0 && offset + TILE < Index(p.length.value))
+        take_tile<true, POSTS>(look_back, span, offset, shared);
+    else
+        take_tile<false, POSTS>(look_back, span, offset, shared);
 }
 
 FG_RESIDENT_KERNEL(THREADS, RESIDENT) scan_chained(FG_PARAMETERS(Parameters) p)
 {
     __shared__ Shared shared;
     const Span span = find_span(p, 0);
+    const Index turns = Index(p.tiles) + p.tiles_ahead;
     wait_for_earlier_launch();
-    for (Index turn = blockIdx.x; turn < Index(p.tiles); turn += gridDim.x) {
-        if (threadIdx.x == 0) {
-            const u64 ticket = atomicAdd(p.tickets, u64(1));
-            const Index number = Index(ticket % u64(p.tiles));
-            shared.run = u32(ticket / u64(p.tiles)) + 1;
-            shared.number = number;
-            Index place = span.offset + number * TILE;
-            shared.offset = divide(place, p.length);
-        }
+    for (Index turn = blockIdx.x; turn < turns; turn += gridDim.x) {
+        // The last ticket moves the count on to the next run's first.
+        if (threadIdx.x == 0 && u32(shared.ticket = atomicAdd(p.tickets, u64(1))) == u32(turns - 1))
+            atomicAdd(p.tickets, (u64(1) << 32) - u64(turns));
         __syncthreads();
-        // A reverse scan's first tile may have a ragged pack, which passes for a row's end.
-        if (SHORT_ELEMENTS && shared.offset > 0 && shared.offset + TILE < Index(p.length.value))
-            scan_tile<true>(p, span, shared);
-        else
-            scan_tile<false>(p, span, shared);
+        const Index number = Index(u32(shared.ticket));
+        take_tile<true>(p, span, number, shared);
+        take_tile<false>(p, span, number - p.tiles_ahead, shared);
         if (ONE_TURN)
             return;
+        __syncthreads();
     }
 }

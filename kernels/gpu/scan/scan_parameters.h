@@ -12,7 +12,7 @@ typedef struct fg_row_scan_parameters {
     long long span_packs, spans; /* a span is a run of whole rows that is scanned on its own */
     unsigned row_starts;         /* bit i is set if the length divides i */
     /* Chained scans alone. */
-    int levels, tiles_ahead; /* the second is how far a tile prefetches */
+    int levels, tiles_ahead; /* totals are posted so many tiles ahead of results */
     long long tiles;
     unsigned long long *tickets, *tile_states;
 } fg_row_scan_parameters;
