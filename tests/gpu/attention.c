@@ -56,9 +56,32 @@ static void heads_too_large_to_hold(void **state)
     check_attention(ON("gfx1030"), (attention_case){1, 1, 1, 17, 35, 512, 70});
 }
 
+#define HOPPER(...) (&(check_options){"sm_90", "gpu_attention_hopper", __VA_ARGS__})
+
+static void warpgroups(void **state)
+{
+    (void)state;
+    check_attention(HOPPER(),
+                    (attention_case){1, 3, 1, 300, 300, 64, 64, "f16", .arrangement = MERGED,
+                                     .attributes = ", causal: true"});
+    check_attention(HOPPER(), (attention_case){4, 2, 2, 49, 70, 24, 24, "bf16", .gated = true,
+                                               .mask = "shape: [2, 2, 49, 70], dtype: f16"});
+    check_attention(HOPPER(), (attention_case){1, 4, 2, 1, 2000, 136, 272, "f16"});
+    check_attention(HOPPER(.every_config = true),
+                    (attention_case){1, 1, 1, 70, 450, 40, 40, "f16",
+                                     .mask = "shape: [70, 450], dtype: bool",
+                                     .attributes = ", causal: true, causal_offset: 200"});
+    check_attention(HOPPER(),
+                    (attention_case){2, 1, 1, 20, 140, 64, 64, "f16", .hidden = "-3.4028234e38",
+                                     .mask = "shape: [2, 1, 20, 1], dtype: bool"});
+    check_attention(
+        HOPPER(), (attention_case){1, 3, 3, 5, 100, 16, 48, "bf16", .attributes = ", softcap: 2"});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(warpgroups),
         cmocka_unit_test(rows_worked_by_hand),
         cmocka_unit_test(weights_stay_in_registers),
         cmocka_unit_test(weights_pass_through_shared_memory),

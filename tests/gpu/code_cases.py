@@ -154,6 +154,9 @@ def attention_cases(target, turn):
         case("f16", 49, 32, "bool", "masked_rows: zero"),
     ]
     yield variants[turn % len(variants)]
+    if target == "sm_90":
+        for each in (case("f16", 197, 64, "f16"), *variants[1:]):
+            yield Case("gpu_attention_hopper", each.graph, "HGMMA")
 
 
 def crowded_cases():
@@ -188,6 +191,8 @@ def matrix_cases(target, turn):
         yield case("gpu_gemm_tiled", dtype, 64, 28, 128, 128, 3)
     if has_units:
         yield case("gpu_grouped_matrix", "f16", 64, 56, 256, 256, 3, groups=16)
+    if target in ("sm_80", "sm_90"):
+        yield case("gpu_gemm_halo", "f16", 64, 28, 128, 128, 3)
     if target == "sm_90":
         yield Case("gpu_gemm_hopper", block(64, 28, 128, 128, 3, "f16"), "HGMMA")
         yield Case("gpu_gemm_hopper", block(32, 14, 1024, 256, 1, "f16"), "UTMASTG")
@@ -224,6 +229,8 @@ def product_cases(target, turn):
     yield case("gpu_matmul_tiled", dtype, length, length, 128)
     if turn % 4 == 0:
         yield case("gpu_matmul_tiled", dtype, 48, 65536, 48, batch=1, turned=True)
+    if target == "sm_90":
+        yield case("gpu_matmul_hopper", "f16", 1024, 512, 1024)
     yield case("gpu_matmul_dots", dtype, 1, 128, 2048, turned=True)
 
 

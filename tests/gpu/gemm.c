@@ -23,13 +23,14 @@ typedef struct trial {
 } trial;
 
 static const char TILED[] = "gpu_gemm_tiled", HOPPER[] = "gpu_gemm_hopper";
-static const char PATCH[] = "gpu_gemm_patch";
+static const char PATCH[] = "gpu_gemm_patch", HALO[] = "gpu_gemm_halo";
 static const char STEM[] = "gpu_gemm_stem", POOLED_STEM[] = "gpu_gemm_stem_pool";
 
 static fg_decision decision_of(const trial *wanted)
 {
     int kernel = wanted->solver == TILED    ? FG_GEMM_TILED
                  : wanted->solver == HOPPER ? FG_GEMM_HOPPER
+                 : wanted->solver == HALO   ? FG_GEMM_HALO
                  : wanted->solver == PATCH  ? FG_GEMM_PATCH
                                             : FG_GEMM_STEM;
     const fg_gemm_kernel *table = fg_gemm_kernel_at(kernel);
@@ -177,6 +178,29 @@ static void mma(void **state)
 }
 
 /* The simulated card has few multiprocessors, so work-groups take several tiles each. */
+static void taps_read_one_patch(void **state)
+{
+    (void)state;
+    /* Tiles that span images, and a last block of channels that is partly zeros. */
+    check(ON("sm_80", HALO, {192, 64, 2, .resident = 1, .down = 4, .across = 1}),
+          "inputs: {x: {shape: [5, 168, 7, 6], dtype: f16, layout: nhwc},\n"
+          "         z: {shape: [5, 136, 7, 6], dtype: f16, layout: nhwc}}\n"
+          "constants: {w: {shape: [136, 168, 3, 3], dtype: f16}}\n"
+          "nodes: [{op: conv, in: [x, w], out: c, pad: 1}, {op: add, in: [c, z], out: y}]\n"
+          "outputs: {y: {layout: nhwc}}\n");
+    check(ON("sm_86", HALO, {128, 64, 1, .resident = 3, .down = 2, .across = 2}, FG_GEMM_COPIED,
+             .splits = 2, .wide = true),
+          "inputs: {x: {shape: [2, 180, 150], dtype: bf16}}\n"
+          "constants: {w: {shape: [70, 90, 3], dtype: bf16}}\n"
+          "nodes: [{op: conv, in: [x, w], out: y, groups: 2, dilation: 5, pad: [10, 0]}]\n"
+          "outputs: [y]\n");
+    check(ON("sm_90", HALO, {256, 32, 1, .resident = 3, .down = 4, .across = 1}),
+          "inputs: {x: {shape: [2, 16, 5, 6, 7], dtype: f16, layout: channels_last}}\n"
+          "constants: {w: {shape: [24, 16, 3, 2, 5], dtype: f16}}\n"
+          "nodes: [{op: conv, in: [x, w], out: y, pad: [1, 0, 2, 1, 1, 2]}]\n"
+          "outputs: [y]\n");
+}
+
 static void hopper_results_leave_by_boxes(void **state)
 {
     (void)state;
@@ -193,6 +217,23 @@ static void hopper_results_leave_by_boxes(void **state)
           "constants: {w: {shape: [100, 32, 2, 2, 3], dtype: i8}}\n"
           "nodes: [{op: conv, in: [x, w], out: y, pad: 1, stride: [2, 1, 1]}]\n"
           "outputs: {y: {layout: channels_last}}\n");
+}
+
+static void hopper_reads_matrices_in_place(void **state)
+{
+    (void)state;
+    check(ON("sm_90", HOPPER, {192, 192, 1, 3, 1}, .source = "WEIGHTS_ACROSS 1"),
+          "inputs: {a: {shape: [401, 200], dtype: bf16}, b: {shape: [200, 328], dtype: bf16},\n"
+          "         c: {shape: [328], dtype: bf16}, z: {shape: [401, 328], dtype: bf16}}\n"
+          "nodes: [{op: matmul, in: [a, b], out: p}, {op: add, in: [p, c], out: q},\n"
+          "        {op: gelu, in: q, out: r}, {op: add, in: [r, z], out: y}]\n"
+          "outputs: [y]\n");
+    check(ON("sm_90", HOPPER, {128, 64, 1, 1, 2}, FG_GEMM_ACROSS, .splits = 2,
+             .source = "FILTER_RUN 2"),
+          "inputs: {x: {shape: [1, 464, 8, 19], dtype: f16}, w: {shape: [150, 232, 1, 1], dtype: "
+          "f16}}\n"
+          "nodes: [{op: conv, in: [x, w], out: y, groups: 2}]\n"
+          "outputs: [y]\n");
 }
 
 static void hopper_joins_clusters_in_memory(void **state)
@@ -414,7 +455,9 @@ int main(int count, char **arguments)
         cmocka_unit_test(a_window_with_too_many_taps_for_a_mask),
         cmocka_unit_test(wmma),
         cmocka_unit_test(mma),
+        cmocka_unit_test(taps_read_one_patch),
         cmocka_unit_test(hopper_results_leave_by_boxes),
+        cmocka_unit_test(hopper_reads_matrices_in_place),
         cmocka_unit_test(hopper_joins_clusters_in_memory),
         cmocka_unit_test(hopper_shares_taps),
         cmocka_unit_test(hopper_reads_gradients_in_place),

@@ -7,6 +7,7 @@
 #include "tests/support/products.h"
 
 #define TILED(target, ...) (&(check_options){target, "gpu_matmul_tiled", __VA_ARGS__})
+#define HOPPER (&(check_options){"sm_90", "gpu_matmul_hopper"})
 #define DOTS(target, ...) (&(check_options){target, "gpu_matmul_dots", __VA_ARGS__})
 
 /* `operands` names a or its transpose at, and b or bt. Both have rank 3. */
@@ -32,6 +33,23 @@ static void aligned_operands_in_each_orientation(void **state)
     check_product(TILED("sm_80"), "shape: [3, 36, 164]", "shape: [3, 164, 44]", "a, b");
     check_product(TILED("gfx1100"), "shape: [2, 144, 48], dtype: u8",
                   "shape: [2, 144, 80], dtype: i8", "at, b");
+}
+
+static void batches_on_hopper(void **state)
+{
+    (void)state;
+    check_product(HOPPER, "shape: [3, 72, 136], dtype: f16", "shape: [3, 72, 88], dtype: f16",
+                  "at, b");
+    check_product(HOPPER, "shape: [1, 75, 144], dtype: u8", "shape: [3, 44, 144], dtype: i8",
+                  "a, bt");
+    /* The heads of the result lie side by side, and every batch has the same mask. */
+    check_graph(
+        HOPPER,
+        "inputs: {a: {shape: [2, 3, 21, 50], dtype: f16}, b: {shape: [2, 3, 50, 13], dtype: f16},\n"
+        "         m: {shape: [3, 21, 13], dtype: f16}}\n"
+        "nodes: [{op: matmul, in: [a, b], out: p}, {op: add, in: [p, m], out: q},\n"
+        "        {op: transpose, in: q, out: y, perm: [0, 2, 1, 3]}]\n"
+        "outputs: [y]\n");
 }
 
 static void ragged_and_mixed_operands(void **state)
@@ -175,12 +193,12 @@ static void lengths_share_their_kernels(void **state)
         assert_int_equal(count_further_launches(targets[i], "{op: matmul, in: [x, w], out: p},"
                                                             "{op: add, in: [p, b], out: y}"),
                          0);
-        /* Each product has one more, for rows of scores that are not aligned. */
+        /* Rows of scores that are not aligned take other kernels, and on Hopper a copy. */
         assert_in_range(count_further_launches(targets[i],
                                                "{op: transpose, in: x, out: t, perm: [0, 2, 1]},"
                                                "{op: matmul, in: [x, t], out: s},"
                                                "{op: matmul, in: [s, x], out: y}"),
-                        0, 2);
+                        0, i ? 2 : 7);
     }
 }
 
@@ -190,6 +208,7 @@ int main(int count, char **arguments)
         random_problems = (int)strtol(arguments[1], NULL, 10);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(aligned_operands_in_each_orientation),
+        cmocka_unit_test(batches_on_hopper),
         cmocka_unit_test(ragged_and_mixed_operands),
         cmocka_unit_test(few_tiles_split_a_long_sum),
         cmocka_unit_test(heads_of_one_projection_with_a_mask),

@@ -28,6 +28,7 @@ unsigned long long fg_simulator_ballot(int predicate);
 
 /* Barrier `id`, below 16, opens when `threads` have arrived; 0 means all that have not returned. */
 void fg_simulator_barrier(int id, int threads);
+void fg_simulator_arrive(int id, int threads); /* counts there, and does not wait */
 void fg_simulator_cluster_barrier(void);
 
 /* Lets other threads and work-groups run. Every spin-wait must reach it. */

@@ -157,15 +157,20 @@ static void open_if_full(group *owner, int id)
     }
 }
 
-void fg_simulator_barrier(int id, int threads)
+void fg_simulator_arrive(int id, int threads)
 {
     if (id < 0 || id >= BARRIERS)
         fg_simulator_fault("there is no barrier %d", id);
-    machine.thread->state = AT_BARRIER;
-    machine.thread->barrier = id;
     machine.group->expected[id] = threads;
     machine.group->arrived[id]++;
     open_if_full(machine.group, id);
+}
+
+void fg_simulator_barrier(int id, int threads)
+{
+    machine.thread->state = AT_BARRIER;
+    machine.thread->barrier = id;
+    fg_simulator_arrive(id, threads);
     suspend(machine.thread->state);
 }
 

@@ -5,14 +5,11 @@
 //   TOKENS_FIRST   neighbouring threads read neighbouring tokens, not features
 #pragma once
 
-#include "kernels/gpu/attention/attention_parameters.h"
+#include "kernels/gpu/attention/attention_pieces.h"
 #include "kernels/gpu/gemm/matrix.h"
 #if FG_HAS(FG_ASYNC_COPY)
 #include "kernels/gpu/gemm/ptx_ampere.h"
 #endif
-
-enum { SLOT_Q, SLOT_K, SLOT_V, SLOT_MASK };
-enum { AXIS_BATCH, AXIS_HEAD, AXIS_TOKEN, AXIS_FEATURE, RANK };
 
 // Sixteen bytes between rows put the same column of eight rows in different banks.
 template <int ROWS, int COLUMNS> struct SharedTile {

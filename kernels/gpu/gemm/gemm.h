@@ -14,7 +14,7 @@ enum {
     FG_GEMM_CLUSTER, /* Hopper: splits that meet in shared memory, or 0; it divides their count */
     FG_GEMM_SHARES_TAPS, /* Hopper: whether the taps along the width share one copy of x */
 };
-enum { FG_GEMM_TILED, FG_GEMM_HOPPER, FG_GEMM_STEM, FG_GEMM_PATCH };
+enum { FG_GEMM_TILED, FG_GEMM_HOPPER, FG_GEMM_STEM, FG_GEMM_PATCH, FG_GEMM_HALO };
 
 /* How the main loop comes by x. */
 typedef enum fg_gemm_input {
@@ -29,8 +29,17 @@ typedef enum fg_gemm_input {
     FG_GEMM_TRANSPOSED,
     /* In place, where one window covers each image and its channels come first. The whole image
      * then stands as the channels of one pixel. */
-    FG_GEMM_FLATTENED
+    FG_GEMM_FLATTENED,
+    /* Hopper: in place, where there is no window and x is contiguous from row to row. */
+    FG_GEMM_ACROSS
 } fg_gemm_input;
+
+/* And by the weights. Hopper reads in place a matrix that it would have to pack at every run. */
+typedef enum fg_gemm_weights {
+    FG_WEIGHTS_PACKED,
+    FG_WEIGHTS_ALONG, /* contiguous along the sum */
+    FG_WEIGHTS_ACROSS /* from filter to filter */
+} fg_gemm_weights;
 
 typedef struct fg_gemm_tile {
     int rows, columns;
@@ -57,6 +66,7 @@ typedef struct fg_gemm {
     int64_t pixel_channels, copy_width; /* of x in scratch */
 
     /* Set by the kernel's `shape`. */
+    fg_gemm_weights weights;
     int block_bytes;   /* of depth in one step of the main loop */
     int64_t tap_depth; /* one tap's channels in the packed weights */
     int tf32_parts;    /* see gemm_arrange.hip */
@@ -66,8 +76,10 @@ typedef struct fg_gemm {
     int box_bytes;     /* Hopper: one row of the boxes that results leave by, or 0 */
 
     int filter_run;
-    int cluster, taps;   /* as configured, or 1 */
-    bool stacked;        /* the groups' results follow one another along the rows; see product.c */
+    int cluster, taps; /* as configured, or 1 */
+    /* A batch of products: the groups' results follow one another along the rows of the problem's
+     * space, and not along its channels. */
+    bool stacked;
     int64_t result_rows; /* of one group in the epilogue's space; the product has `rows` */
     int64_t rows, depth, row_tiles, column_tiles, tiles;
     int64_t blocks, splits, split_blocks, items; /* split_blocks: of the longest split */
@@ -90,8 +102,9 @@ typedef struct fg_gemm_kernel {
 } fg_gemm_kernel;
 
 extern const fg_gemm_kernel fg_gemm_tiled_kernel, fg_gemm_hopper_kernel, fg_gemm_stem_kernel,
-    fg_gemm_patch_kernel;
-extern const fg_solver fg_gemm_stem_solver, fg_gemm_pooled_stem_solver, fg_gemm_patch_solver;
+    fg_gemm_patch_kernel, fg_gemm_halo_kernel;
+extern const fg_solver fg_gemm_hopper_solver, fg_gemm_stem_solver, fg_gemm_pooled_stem_solver,
+    fg_gemm_patch_solver, fg_gemm_matmul_solver;
 
 /* kernels.c */
 const fg_gemm_kernel *fg_gemm_kernel_at(int kernel);
@@ -141,6 +154,10 @@ void fg_gemm_set_grid(fg_launch *launch, int64_t count);
 int64_t fg_gemm_near_groups(const fg_gemm *gemm);   /* see fg_gemm_work */
 int64_t fg_gemm_partial_bytes(const fg_gemm *gemm); /* of split sums, in scratch */
 int fg_gemm_peer_sum_bytes(const fg_gemm *gemm);    /* see gemm_cluster.h */
+/* A launch that starts early fills the first units to fall free, and would leave the last ones
+ * idle. A work-group that claims this much shared memory keeps a unit to its even share of large
+ * tiles. */
+int64_t fg_gemm_spreading_bytes(const fg_gemm *gemm);
 bool fg_gemm_fits_cache(const fg_gemm *gemm, double bytes);
 /* What a long epilogue's arithmetic adds to one tile, in microseconds of a unit. */
 double fg_gemm_arithmetic_cost(const fg_gemm *gemm);

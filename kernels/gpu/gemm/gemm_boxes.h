@@ -10,9 +10,11 @@
 template <class Expr> struct BoxedEpilogue {
     static constexpr int RESULT = first_slot<Expr::stores>, RESIDUAL = first_slot<PER_RESULT>;
     typedef typename Slot<RESULT>::Type Result;
-    // A lane has FILTER_RUN columns of a box's row, as CHUNKS of V.
-    static constexpr int V = 16 / sizeof(Result), CHUNKS = BOX_BYTES / 64;
-    static constexpr int BOX_COLUMNS = 4 * FILTER_RUN, ACROSS = TILE_COLUMNS / BOX_COLUMNS;
+    // A lane has a quarter of a box's row, as CHUNKS of V, in runs of FILTER_RUN columns.
+    static constexpr int BOX_COLUMNS = BOX_BYTES / sizeof(Result),
+                         ACROSS = TILE_COLUMNS / BOX_COLUMNS;
+    static constexpr int V = FILTER_RUN * sizeof(Result) < 16 ? FILTER_RUN : 16 / sizeof(Result);
+    static constexpr int CHUNKS = BOX_COLUMNS / 4 / V;
     static constexpr int BYTES = 16 * BOX_BYTES;
 
     struct FilterValues : Values<PER_FILTER, 1> {
@@ -52,7 +54,7 @@ template <class Expr> struct BoxedEpilogue {
         group = int(item.group);
 #pragma unroll
         for (int i = 0; i < 2 && stale; i++) {
-            const int place = int(threadIdx.x % (TILE_COLUMNS / 2)) * 2 + i;
+            const int place = int(threadIdx.x % 128 % (TILE_COLUMNS / 2)) * 2 + i;
             const Index filter = least<Index>(column + filter_in_column<4, 2>(place, FILTER_RUN),
                                               Index(p.work.filters) - 1);
             const Index at[RANK] = {0, item.group * Index(p.work.group_filters) + filter};
@@ -89,8 +91,9 @@ template <class Expr> struct BoxedEpilogue {
 
     static FG_DEVICE u8 *chunk_in(u8 *box, int half, int chunk)
     {
-        return box +
-               swizzled<BOX_BYTES>(half * 8 + lane_index() / 4, lane_index() % 4 * CHUNKS + chunk);
+        const int run = chunk * V / FILTER_RUN * 4 + lane_index() % 4;
+        const int byte = (run * FILTER_RUN + chunk * V % FILTER_RUN) * sizeof(Result);
+        return box + swizzled<BOX_BYTES>(half * 8 + lane_index() / 4, byte / 16) + byte % 16;
     }
 
     FG_DEVICE Pack<Result, V> compute(const Wide<Element> *sums, const FilterPair *pairs,
@@ -118,7 +121,7 @@ template <class Expr> struct BoxedEpilogue {
         Pack<Result, V> results[CHUNKS][2];
 #pragma unroll
         for (int chunk = 0; chunk < CHUNKS; chunk++) {
-            const int first = across * FILTER_RUN + chunk * V;
+            const int first = (across * CHUNKS + chunk) * V;
             FilterPair pairs[V / 2];
 #pragma unroll
             for (int i = 0; PER_FILTER && i < V / 2; i++)

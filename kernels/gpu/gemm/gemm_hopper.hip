@@ -12,17 +12,18 @@
 //   TF32_PARTS         2 for f32 as three products, with weights split in two planes
 //   TAPS               neighbouring taps along the width that share one copy of x, a row apart.
 //                      Each line of results then runs on for a few rows, which are dropped.
-//   TRANSPOSED         x and the weights are contiguous across the tile and not along the sum, as
-//                      for the gradient of weights with channels last
+//   X_ACROSS, WEIGHTS_ACROSS    that operand is contiguous across the tile and not along the sum
+//   TRANSPOSED         both are, and the sum runs over pixels, as for the gradient of weights with
+//                      channels last
 //   BOXES, BOX_BYTES   a wave's boxes for results, or 0, and one row of a box (see gemm_boxes.h)
 #include "kernels/gpu/gemm/gemm_boxes.h"
 #include "kernels/gpu/gemm/gemm_cluster.h"
 #include "kernels/gpu/gemm/gemm_ring.h"
 #include "kernels/gpu/gemm/warpgroup.h"
 
-FG_DEVICE u64 descriptor(const u8 *rows)
+FG_DEVICE u64 descriptor(const u8 *rows, bool across = false)
 {
-    return describe_rows<BLOCK_BYTES>(shared_address(rows), TRANSPOSED ? SUBTILE_BYTES : 16);
+    return describe_rows<BLOCK_BYTES>(shared_address(rows), across ? SUBTILE_BYTES : 16);
 }
 
 // Waits for the next stage. After a tile's last, the other set may start to wait for its own: any
@@ -135,18 +136,21 @@ FG_DEVICE void multiply_tile(Wide<Element> (&sums)[SUBTILES * SUBTILE_SUMS], Rin
 #pragma unroll 1
     for (int block = 0; block < blocks; block++, ring.advance()) {
         acquire(ring, set, block == blocks - 1);
-        const u64 a = descriptor(ring.data() + row * BLOCK_BYTES);
-        const u64 b = descriptor(ring.data() + X_BYTES);
+        const u64 a = descriptor(ring.data() + row * BLOCK_BYTES, X_ACROSS);
+        const u64 b = descriptor(ring.data() + X_BYTES, WEIGHTS_ACROSS);
         products_fence();
 #pragma unroll
         for (int i = 0; i < TAPS * STEPS; i++) {
-            const int tap = i / STEPS, step = i % STEPS * (TRANSPOSED ? 16 * BLOCK_BYTES : 32);
+            const int tap = i / STEPS, along = i % STEPS * 32,
+                      across = i % STEPS * 16 * BLOCK_BYTES;
 #pragma unroll
             for (int subtile = 0; subtile < SUBTILES; subtile++)
-                product_start<Element, TILE_COLUMNS, TRANSPOSED>(
+                product_start<Element, TILE_COLUMNS, X_ACROSS, WEIGHTS_ACROSS>(
                     sums + subtile * SUBTILE_SUMS,
-                    a + (subtile * SUBTILE_BYTES + tap * BLOCK_BYTES + step) / 16,
-                    b + (tap * PLANE_BYTES + step) / 16, true);
+                    a + (subtile * SUBTILE_BYTES + tap * BLOCK_BYTES +
+                         (X_ACROSS ? across : along)) /
+                            16,
+                    b + (tap * PLANE_BYTES + (WEIGHTS_ACROSS ? across : along)) / 16, true);
         }
         products_commit();
         products_wait<1>();
@@ -270,14 +274,14 @@ extern "C" __global__ __launch_bounds__(THREADS,
         synchronize_cluster();
     if (producer >= 0) {
         if constexpr (POOLS_REGISTERS)
-            registers_shrink<40>();
+            registers_shrink<PRODUCER_REGISTERS>();
         if (producer == 0 && elect_lane())
             produce_input(p, ring);
         if (producer == 1 && elect_lane())
             produce_weights(p, ring);
     } else {
         if constexpr (POOLS_REGISTERS)
-            registers_grow<232>();
+            registers_grow<CONSUMER_REGISTERS>();
         consume(p, ring, wave);
     }
 }

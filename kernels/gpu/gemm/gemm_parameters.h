@@ -48,13 +48,28 @@ typedef struct fg_gemm_tiled {
     fg_gemm_work work;
 } fg_gemm_tiled;
 
+enum { FG_GEMM_HALO_TAPS = 32, FG_GEMM_HALO_ZEROS = 256 };
+
+typedef struct fg_gemm_halo {
+    const void *x, *weights;
+    long long group_stride, pixel_stride, channels; /* of x */
+    long long weight_rows;                          /* of one group */
+    int depth, tap_depth, taps;
+    int patch_rows, rows_before;   /* a patch's pixels, and those of them before its tile */
+    int shifts[FG_GEMM_HALO_TAPS]; /* in pixels, from the first tap */
+    unsigned first_taps[3];        /* a bit for each tap that is first along that axis */
+    fg_gemm_axis axes[3];
+    fg_gemm_work work;
+} fg_gemm_halo;
+
 enum { FG_GEMM_MOST_STAGES = 16, FG_GEMM_BARRIER_BYTES = 512 };
 
 typedef struct fg_gemm_hopper {
     __attribute__((aligned(64))) unsigned char x_map[128];
     unsigned char weight_map[128], result_map[128], residual_map[128];
     int group_channels, group_images; /* how far a group moves those coordinates of x_map */
-    int weight_rows, stages;
+    int weight_rows, weight_planes;   /* and those of weight_map */
+    int stages;
     int x_bytes;       /* that are copied into a stage */
     int streams;       /* the cache should give up the residual first, and x if it has no window */
     int keeps_weights; /* a stage has the same ones each time round */

@@ -75,6 +75,9 @@ FG_DEVICE void add_parts(Sum (&sums)[ROWS][COLUMNS], const Sum *from, int parts)
 #pragma unroll
             for (int j = 0; j < 4; j++)
                 sum_at(sums, i + j) = add_sums(sum_at(sums, i + j), pack.at[j]);
+            // So many sums leave no registers for all their loads at once.
+            if (FG_AMD && COUNT > 64 && i % 32 == 28)
+                keep_order();
         }
     }
 }

@@ -6,7 +6,9 @@
 
 constexpr int CONSUMERS = SETS * SET_SIZE, SET_WAVES = 4 * SET_SIZE;
 // Registers move between whole warpgroups, so a producer that gives them up must be one.
-constexpr bool POOLS_REGISTERS = CONSUMERS == 2;
+constexpr bool POOLS_REGISTERS = CONSUMERS == 2 || (CONSUMERS == 3 && TILE_COLUMNS > 128);
+constexpr int PRODUCER_REGISTERS = CONSUMERS == 2 ? 40 : 32,
+              CONSUMER_REGISTERS = CONSUMERS == 2 ? 232 : 160;
 constexpr int THREADS = CONSUMERS * 128 + (POOLS_REGISTERS ? 128 : 64);
 constexpr int BLOCK = BLOCK_BYTES / sizeof(Element), STEPS = BLOCK_BYTES / 32;
 constexpr int PLANES = TF32_PARTS == 2 ? 2 : 1, PLANE_BYTES = TILE_COLUMNS * BLOCK_BYTES;
@@ -76,11 +78,12 @@ FG_DEVICE void copy_weights(const fg_gemm_hopper &p, u8 *to, u64 *filled, const 
                             int block)
 {
     const int row = int(item.group * p.weight_rows + item.column);
-    if constexpr (TRANSPOSED) {
+    const int plane = int(item.group) * p.weight_planes;
+    if constexpr (WEIGHTS_ACROSS) {
 #pragma unroll
         for (int subtile = 0; subtile < TILE_COLUMNS / 64; subtile++)
             box_copy_start(to + subtile * SUBTILE_BYTES, p.weight_map, filled, row + subtile * 64,
-                           block * BLOCK, 0);
+                           block * BLOCK, plane);
     } else {
         const int tap_blocks = int(p.tap_blocks.value);
         if constexpr (TAPS > 1) {
@@ -90,7 +93,7 @@ FG_DEVICE void copy_weights(const fg_gemm_hopper &p, u8 *to, u64 *filled, const 
 #pragma unroll
         for (int tap = 0; tap < TAPS; tap++)
             box_copy_start(to + tap * PLANE_BYTES, p.weight_map, filled,
-                           (block + tap * tap_blocks) * BLOCK, row, 0);
+                           (block + tap * tap_blocks) * BLOCK, row, plane);
     }
 }
 
@@ -157,9 +160,12 @@ struct Tap {
 FG_DEVICE void copy_input(const fg_gemm_hopper &p, u8 *to, u64 *filled, const Pixel &pixel,
                           const Tap &tap)
 {
-    if constexpr (SPATIAL == 0)
-        box_copy_start(to, p.x_map, filled, tap.block * BLOCK, pixel.image, pixel.group,
-                       p.streams && !TRANSPOSED);
+    if constexpr (X_ACROSS && !TRANSPOSED)
+        box_copy_start(to, p.x_map, filled, pixel.image, tap.block * BLOCK,
+                       pixel.group * p.group_images);
+    else if constexpr (SPATIAL == 0)
+        box_copy_start(to, p.x_map, filled, tap.block * BLOCK, pixel.image,
+                       pixel.group * p.group_images, p.streams && !TRANSPOSED);
     else
         pixels_copy_start<SPATIAL>(to, p.x_map, filled,
                                    pixel.group * p.group_channels + tap.block * BLOCK, pixel.window,
@@ -169,7 +175,7 @@ FG_DEVICE void copy_input(const fg_gemm_hopper &p, u8 *to, u64 *filled, const Pi
 // Transposed, each subtile of rows is a Tap, and the sum runs over the pixels.
 FG_DEVICE void produce_input(const fg_gemm_hopper &p, Ring ring)
 {
-    constexpr int COPIES = TRANSPOSED ? TILE_ROWS / 64 : 1;
+    constexpr int COPIES = X_ACROSS ? TILE_ROWS / 64 : 1;
     for (Index index = blockIdx.x; index < Index(p.work.items); index += gridDim.x) {
         const Item item = item_at(p.work, index);
         Pixel pixel(p, item.row, item.group);
@@ -185,8 +191,12 @@ FG_DEVICE void produce_input(const fg_gemm_hopper &p, Ring ring)
                 pixel = Pixel(p, (item.first_block + i) * BLOCK, 0);
             u64 *filled = claim(ring, p.x_bytes);
 #pragma unroll
-            for (int subtile = 0; subtile < COPIES; subtile++)
-                copy_input(p, ring.data() + subtile * SUBTILE_BYTES, filled, pixel, taps[subtile]);
+            for (int subtile = 0; subtile < COPIES; subtile++) {
+                Pixel first = pixel;
+                first.image += TRANSPOSED ? 0 : 64 * subtile;
+                copy_input(p, ring.data() + subtile * SUBTILE_BYTES, filled, first,
+                           taps[TRANSPOSED ? subtile : 0]);
+            }
             if constexpr (!TRANSPOSED)
                 taps[0].advance(p);
         }

@@ -233,12 +233,13 @@ FG_DEVICE void compute_item(const fg_gemm_tiled &p, const Item &item, Pixel pixe
     // many rows there are too few for all their addresses at once.
     constexpr bool PREFETCHES = Share::ROWS * Share::COLUMNS <= 32 && Share::ROWS <= 4;
     constexpr int ROWS = Share::ROWS % 8 ? Share::ROWS : 8;
+    constexpr int AHEAD = ASYNCHRONOUS && Share::ROWS * Share::COLUMNS > 64 ? 64 : 32;
     if (!PREFETCHES && !sum_and_join())
         return;
 #pragma unroll
     for (int first = 0; first < Share::ROWS; first += ROWS) {
         auto row_of = [&](int r) { return pixel(item.row + products.row + Share::row(first + r)); };
-        Epilogue<ROWS, Share::COLUMNS, M::LANES_ACROSS, Share::RUN, 32> epilogue(
+        Epilogue<ROWS, Share::COLUMNS, M::LANES_ACROSS, Share::RUN, AHEAD> epilogue(
             p.work, item, row_of, products.column);
         epilogue.prefetch();
         if (!PREFETCHES || sum_and_join())

@@ -24,7 +24,10 @@ static const fg_gemm_tile tiles[] = {
     {64, 32, 1, 1, 3},
     /* Three share each tile, which may deal the rows out more evenly. */
     {192, 128, 1, 3, 1},
-    {192, 64, 1, 3, 1}};
+    {192, 64, 1, 3, 1},
+    /* For sizes that are multiples of three, and to load less for each product. Not for f32. */
+    {192, 192, 1, 3, 1},
+    {192, 128, 2, 1, 1}};
 
 static int stage_bytes(const fg_gemm *gemm)
 {
@@ -33,6 +36,11 @@ static int stage_bytes(const fg_gemm *gemm)
 }
 
 static int count_consumers(const fg_gemm *gemm) { return gemm->tile.sets * gemm->tile.set_size; }
+
+static int count_lane_sums(const fg_gemm *gemm)
+{
+    return gemm->tile.rows * gemm->tile.columns / (32 * gemm->waves);
+}
 
 /* For each consumer wave. A residual takes the whole tile's. */
 static int count_boxes(const fg_gemm *gemm)
@@ -115,20 +123,22 @@ static void shape(fg_gemm *gemm)
     int64_t bytes = gemm->conv.channels * gemm->element_bytes;
     /* Short blocks are slower, but less of the last one is zeros. */
     bool short_blocks = 5 * fg_round_up(bytes, 64) <= 4 * fg_round_up(bytes, 128);
-    gemm->block_bytes = short_blocks && !is_transposed(gemm) ? 64 : 128;
+    gemm->weights = fg_hopper_choose_weights(gemm);
+    bool across = reads_x_across(gemm) || gemm->weights == FG_WEIGHTS_ACROSS;
+    gemm->block_bytes = short_blocks && !across ? 64 : 128;
     gemm->tap_depth = fg_round_up(bytes, gemm->block_bytes) / gemm->element_bytes;
     gemm->tf32_parts = count_tf32_parts(gemm);
     gemm->wgmma_order = true;
     gemm->waves = 4 * gemm->tile.set_size;
     gemm->resident = (int)fg_min(gemm->tile.resident, gemm->tf32_parts == 2 ? 2 : 3);
     int bytes_out = result_bytes(gemm->task->problem);
-    if (is_transposed(gemm)) {
-        gemm->filter_run = 2;
-    } else if (gemm->taps == 1 && gemm->tile.columns * bytes_out >= 64 &&
-               fg_hopper_suits_boxes(gemm)) {
-        gemm->box_bytes = (int)fg_min(128, gemm->tile.columns * bytes_out);
+    int row_bytes = gemm->tile.columns * bytes_out;
+    if (!is_transposed(gemm) && gemm->taps == 1 && row_bytes >= 64 && fg_hopper_suits_boxes(gemm)) {
+        gemm->box_bytes = (int)fg_min(128, row_bytes);
         gemm->filter_run = gemm->box_bytes / 4 / bytes_out;
     }
+    if (gemm->weights != FG_WEIGHTS_PACKED)
+        gemm->filter_run = 2;
 }
 
 bool fg_hopper_multiplies(const fg_task *task, fg_dtype dtype, fg_reason *why)
@@ -152,11 +162,14 @@ static bool fits(const fg_gemm *gemm, fg_reason *why)
     if (gemm->tf32_parts == 2 &&
         ((tile->rows > 64 * tile->set_size && !gemm->may_drift) || tile->columns > most_columns))
         return fg_refuse(why, "needs a smaller tile for split products");
-    int lane_sums = tile->rows * tile->columns / (32 * gemm->waves);
+    int lane_sums = count_lane_sums(gemm);
+    if ((lane_sums % 3 == 0 && gemm->tf32_parts) ||
+        (!gemm->box_bytes && lane_sums > (count_consumers(gemm) == 3 ? 64 : 128)))
+        return fg_refuse(why, "needs a smaller tile for these types and strides");
     if (!gemm->box_bytes && fg_gemm_per_result_slots(gemm->task->problem) &&
         lane_sums > (count_consumers(gemm) == 3 ? 32 : 64))
         return fg_refuse(why, "needs a smaller tile for a residual that passes through registers");
-    if (is_transposed(gemm) && (tile->columns < WGMMA_ROWS || gemm->rows > INT32_MAX / 2))
+    if (is_transposed(gemm) && (tile->columns % WGMMA_ROWS || gemm->rows > INT32_MAX / 2))
         return fg_refuse(why, "needs tiles of a multiple of 64 columns, and under 2^30 rows");
     if (gemm->splits > 1 && tile->sets > 1)
         return fg_refuse(why, "needs no ping-pong to split a sum");
@@ -264,8 +277,9 @@ static double epilogue_cost(const fg_gemm *gemm)
 /* The cache is faster with what several work-groups read at about the same time. */
 static double cache_cost(const fg_gemm *gemm)
 {
-    double block_bytes = copied_rows(gemm) * gemm->block_bytes / sqrt((double)gemm->column_tiles) +
-                         model.l2_stage_share * stage_bytes(gemm);
+    double x_bytes = copied_rows(gemm) * gemm->block_bytes;
+    double block_bytes =
+        x_bytes / sqrt((double)gemm->column_tiles) + model.l2_stage_share * stage_bytes(gemm);
     return (double)gemm->items * (double)gemm->split_blocks * block_bytes /
            (model.l2_speed * gemm->task->target->bytes_rate);
 }
@@ -330,10 +344,11 @@ static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
     fg_gpu_define(launch, "TF32_PARTS", gemm->tf32_parts);
     fg_gpu_define(launch, "TAPS", gemm->taps);
     fg_gpu_define(launch, "TRANSPOSED", is_transposed(gemm));
+    fg_gpu_define(launch, "X_ACROSS", reads_x_across(gemm));
+    fg_gpu_define(launch, "WEIGHTS_ACROSS", gemm->weights == FG_WEIGHTS_ACROSS);
     fg_gpu_define(launch, "BOXES", count_boxes(gemm));
     fg_gpu_define(launch, "BOX_BYTES", gemm->box_bytes);
     fg_gemm_hopper *p = launch->parameters;
-    p->weight_rows = (int)gemm->column_tiles * gemm->tile.columns;
     p->x_bytes = copied_rows(gemm) * gemm->block_bytes;
     p->streams = streams(gemm);
     p->keeps_weights = keeps_weights(gemm);
@@ -346,9 +361,11 @@ static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
     fg_gemm_bind_work(gemm, buffers, recipe, launch, &p->work);
     fg_hopper_bind_maps(gemm, x, weights, buffers, recipe, launch);
     int consumers = count_consumers(gemm);
-    launch->block[0] = (uint32_t)(consumers * 128 + (consumers == 2 ? 128 : 64));
+    bool pools_registers = consumers == 2 || (consumers == 3 && gemm->tile.columns > 128);
+    launch->block[0] = (uint32_t)(consumers * 128 + (pools_registers ? 128 : 64));
     launch->grid[0] = (uint32_t)count_groups(gemm);
     launch->cluster = gemm->cluster > 1 ? (uint32_t)gemm->cluster : 0;
+    launch->reads_unpacked = gemm->weights != FG_WEIGHTS_PACKED;
     launch->shared_bytes = (uint32_t)shared_bytes(gemm, p->stages);
     return launch;
 }

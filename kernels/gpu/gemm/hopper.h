@@ -35,6 +35,11 @@ static inline int count_planes(const fg_gemm *gemm) { return gemm->tf32_parts ==
 
 static inline bool is_transposed(const fg_gemm *gemm) { return gemm->input == FG_GEMM_TRANSPOSED; }
 
+static inline bool reads_x_across(const fg_gemm *gemm)
+{
+    return is_transposed(gemm) || gemm->input == FG_GEMM_ACROSS;
+}
+
 static inline int stage_rows(const fg_gemm *gemm)
 {
     return gemm->tile.rows + (gemm->taps > 1 ? 8 : 0);
@@ -43,8 +48,8 @@ static inline int stage_rows(const fg_gemm *gemm)
 /* TMA is slow at filling rows with zeros, so those past the last are left alone. */
 static inline int copied_rows(const fg_gemm *gemm)
 {
-    return is_transposed(gemm) ? gemm->tile.rows
-                               : (int)fg_min(stage_rows(gemm), gemm->rows + gemm->taps - 1);
+    return reads_x_across(gemm) ? gemm->tile.rows
+                                : (int)fg_min(stage_rows(gemm), gemm->rows + gemm->taps - 1);
 }
 
 static inline int result_bytes(const fg_problem *problem)
@@ -54,6 +59,8 @@ static inline int result_bytes(const fg_problem *problem)
 
 /* Whether the target has wgmma, and the math mode lets it take the type. */
 bool fg_hopper_multiplies(const fg_task *task, fg_dtype dtype, fg_reason *why);
+/* How it would read the weights. */
+fg_gemm_weights fg_hopper_choose_weights(const fg_gemm *gemm);
 /* Whether TMA can read x. */
 bool fg_hopper_input_fits(const fg_gemm *gemm, fg_reason *why);
 /* Whether it can move the result, and the one residual if there is any. */

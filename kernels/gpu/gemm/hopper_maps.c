@@ -20,26 +20,49 @@ static int64_t upper_corner(const fg_window *window, int axis)
            (window->input[axis] - 1);
 }
 
+/* An operand that has no window, as one matrix for each group. */
+typedef struct matrices {
+    int64_t lines, depth;
+    int64_t line_stride, depth_stride, group_stride;
+} matrices;
+
+/* A box is one block of `lines`, or of 64 if the operand is contiguous `across` them. */
+static fg_tensor_map matrices_map(const fg_gemm *gemm, fg_buffer buffer, const matrices *m,
+                                  int lines, bool across)
+{
+    int64_t outer = across ? m->depth : m->lines, groups = m->group_stride ? gemm->conv.groups : 1;
+    return (fg_tensor_map){
+        .buffer = buffer,
+        .element_bytes = gemm->element_bytes,
+        .rank = 3,
+        .sizes = {(uint64_t)(across ? m->lines : m->depth), (uint64_t)outer, (uint64_t)groups},
+        .strides = {map_stride(gemm, outer, across ? m->depth_stride : m->line_stride),
+                    map_stride(gemm, groups, m->group_stride)},
+        .box = {(uint32_t)(gemm->block_bytes / gemm->element_bytes),
+                across ? WGMMA_ROWS : (uint32_t)lines, 1},
+        .element_strides = {1, 1, 1},
+        .swizzle_bytes = gemm->block_bytes};
+}
+
 static fg_tensor_map input_map(const fg_gemm *gemm, fg_buffer x)
 {
     const fg_conv *conv = &gemm->conv;
-    fg_tensor_map map = {.buffer = x,
-                         .element_bytes = gemm->element_bytes,
-                         .rank = gemm->spatial ? gemm->spatial + 2 : 3,
-                         .sizes = {(uint64_t)conv->channels},
-                         .box = {(uint32_t)(gemm->block_bytes / gemm->element_bytes),
-                                 is_transposed(gemm) ? WGMMA_ROWS : (uint32_t)copied_rows(gemm), 1},
-                         .element_strides = {1, 1, 1, 1, 1},
-                         .swizzle_bytes = gemm->block_bytes,
-                         .im2col = gemm->spatial > 0};
-    if (!map.im2col) {
-        int64_t pixels = is_transposed(gemm) ? gemm->depth : gemm->rows;
-        map.sizes[1] = (uint64_t)pixels;
-        map.sizes[2] = (uint64_t)conv->groups;
-        map.strides[0] = map_stride(gemm, pixels, gemm->x.strides[FG_AXIS_N]);
-        map.strides[1] = map_stride(gemm, conv->groups, conv->x_group_stride);
-        return map;
+    int lines = is_transposed(gemm) ? WGMMA_ROWS : copied_rows(gemm);
+    if (!gemm->spatial) {
+        const matrices pixels = {is_transposed(gemm) ? gemm->depth : gemm->rows, conv->channels,
+                                 gemm->x.strides[FG_AXIS_N], gemm->x.strides[FG_AXIS_C],
+                                 conv->x_group_stride};
+        return matrices_map(gemm, x, &pixels, lines, gemm->input == FG_GEMM_ACROSS);
     }
+    fg_tensor_map map = {
+        .buffer = x,
+        .element_bytes = gemm->element_bytes,
+        .rank = gemm->spatial + 2,
+        .sizes = {(uint64_t)conv->channels},
+        .box = {(uint32_t)(gemm->block_bytes / gemm->element_bytes), (uint32_t)lines, 1},
+        .element_strides = {1, 1, 1, 1, 1},
+        .swizzle_bytes = gemm->block_bytes,
+        .im2col = true};
     for (int i = 0; i < gemm->spatial; i++) {
         int axis = FG_SPATIAL - 1 - i;
         map.sizes[i + 1] = (uint64_t)conv->window.input[axis];
@@ -56,18 +79,43 @@ static fg_tensor_map input_map(const fg_gemm *gemm, fg_buffer x)
     return map;
 }
 
-static fg_tensor_map transposed_weight_map(const fg_gemm *gemm, fg_buffer weights)
+static fg_tensor_map weights_in_place(const fg_gemm *gemm, fg_gemm_weights how)
 {
-    uint64_t pitch =
-        (uint64_t)(fg_gemm_transposed_pitch(gemm->task->problem) * gemm->element_bytes);
-    return (fg_tensor_map){.buffer = weights,
-                           .element_bytes = gemm->element_bytes,
-                           .rank = 3,
-                           .sizes = {(uint64_t)gemm->conv.filters, (uint64_t)gemm->depth, 1},
-                           .strides = {pitch, pitch},
-                           .box = {WGMMA_ROWS, WGMMA_ROWS, 1},
-                           .element_strides = {1, 1, 1},
-                           .swizzle_bytes = gemm->block_bytes};
+    const fg_problem *problem = gemm->task->problem;
+    const int64_t *strides = problem->slots[FG_SLOT_W].strides;
+    const matrices w = {
+        gemm->conv.filters, is_transposed(gemm) ? gemm->depth : problem->conv.channels,
+        strides[FG_AXIS_N],
+        is_transposed(gemm) ? fg_gemm_transposed_pitch(problem) : strides[FG_AXIS_C],
+        problem->conv.w_group_stride};
+    return matrices_map(gemm, fg_slot(FG_SLOT_W), &w, gemm->tile.columns, how == FG_WEIGHTS_ACROSS);
+}
+
+static bool is_in_range(const fg_tensor_map *map)
+{
+    for (int axis = 0; axis < map->rank; axis++)
+        if (map->sizes[axis] > INT32_MAX / 2 ||
+            (axis > 0 && (!map->strides[axis - 1] || map->strides[axis - 1] % 16 ||
+                          map->strides[axis - 1] >> 40)))
+            return false;
+    return true;
+}
+
+/* f32 has to be split or rounded on its way. */
+fg_gemm_weights fg_hopper_choose_weights(const fg_gemm *gemm)
+{
+    if (is_transposed(gemm))
+        return FG_WEIGHTS_ACROSS;
+    const fg_problem *problem = gemm->task->problem;
+    const fg_operand *w = &problem->slots[FG_SLOT_W];
+    fg_gemm_weights how = w->strides[FG_AXIS_C] == 1 ? FG_WEIGHTS_ALONG : FG_WEIGHTS_ACROSS;
+    if (w->constant || w->alignment < 16 || gemm->dtype == FG_F32 ||
+        fg_product(problem->conv.window.kernel, FG_SPATIAL) > 1 ||
+        (how == FG_WEIGHTS_ACROSS && (w->strides[FG_AXIS_N] != 1 || gemm->element_bytes != 2 ||
+                                      gemm->tile.columns % WGMMA_ROWS)))
+        return FG_WEIGHTS_PACKED;
+    const fg_tensor_map map = weights_in_place(gemm, how);
+    return is_in_range(&map) ? how : FG_WEIGHTS_PACKED;
 }
 
 static fg_tensor_map weight_map(const fg_gemm *gemm, fg_buffer weights)
@@ -109,10 +157,15 @@ void fg_hopper_bind_maps(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
     const fg_problem *problem = gemm->task->problem;
     fg_gemm_hopper *p = launch->parameters;
     p->group_channels = groups_are_images(gemm) ? 0 : (int)gemm->conv.channels;
-    p->group_images = groups_are_images(gemm) ? (int)gemm->conv.batch : 0;
-    const fg_tensor_map maps[] = {input_map(gemm, x), is_transposed(gemm)
-                                                          ? transposed_weight_map(gemm, weights)
-                                                          : weight_map(gemm, weights)};
+    p->group_images = !gemm->spatial            ? gemm->conv.x_group_stride != 0
+                      : groups_are_images(gemm) ? (int)gemm->conv.batch
+                                                : 0;
+    bool packed = gemm->weights == FG_WEIGHTS_PACKED;
+    p->weight_rows = packed ? (int)fg_gemm_weight_rows(gemm) : 0;
+    p->weight_planes = !packed && problem->conv.w_group_stride;
+    const fg_tensor_map maps[] = {input_map(gemm, x), packed
+                                                          ? weight_map(gemm, weights)
+                                                          : weights_in_place(gemm, gemm->weights)};
     fg_launch_map(recipe, launch, p->x_map, &maps[0]);
     fg_launch_map(recipe, launch, p->weight_map, &maps[1]);
     for (int slot = 0; gemm->box_bytes && slot < problem->slot_count; slot++) {
@@ -148,18 +201,21 @@ bool fg_hopper_input_fits(const fg_gemm *gemm, fg_reason *why)
     const fg_conv *conv = &gemm->conv;
     if (!window_fits(gemm, why))
         return false;
-    if (fg_gemm_aligned_channels(gemm) * gemm->element_bytes < 16)
+    if (gemm->input == FG_GEMM_ACROSS) {
+        if (gemm->spatial || gemm->element_bytes != 2 || gemm->x.alignment < 16 ||
+            gemm->x.strides[FG_AXIS_N] != 1)
+            return fg_refuse(why,
+                             "needs x with channels last, or a transposed matrix of 16-bit floats");
+    } else if (fg_gemm_aligned_channels(gemm) * gemm->element_bytes < 16) {
         return fg_refuse(why, "needs x with channels last, aligned to 16 bytes");
+    }
     if (gemm->spatial && conv->groups > 1 && !groups_are_images(gemm) &&
         (conv->x_group_stride != conv->channels || gemm->tap_depth != conv->channels))
         return fg_refuse(why, "needs groups of whole blocks, got %lld channels",
                          (long long)conv->channels);
     fg_tensor_map map = input_map(gemm, fg_slot(FG_SLOT_X));
-    for (int axis = 0; axis < map.rank; axis++)
-        if (map.sizes[axis] > INT32_MAX / 2 ||
-            (axis > 0 && (!map.strides[axis - 1] || map.strides[axis - 1] >> 40)))
-            return fg_refuse(why, "needs x with positive strides, and under 2^30 along each axis");
-    return true;
+    return is_in_range(&map) ||
+           fg_refuse(why, "needs x with positive, aligned strides, and under 2^30 along each axis");
 }
 
 bool fg_hopper_suits_boxes(const fg_gemm *gemm)

@@ -3,7 +3,8 @@
 const fg_gemm_kernel *fg_gemm_kernel_at(int kernel)
 {
     static const fg_gemm_kernel *const kernels[] = {&fg_gemm_tiled_kernel, &fg_gemm_hopper_kernel,
-                                                    &fg_gemm_stem_kernel, &fg_gemm_patch_kernel};
+                                                    &fg_gemm_stem_kernel, &fg_gemm_patch_kernel,
+                                                    &fg_gemm_halo_kernel};
     return kernels[kernel];
 }
 

@@ -94,7 +94,7 @@ fg_buffer fg_gemm_append_input(const fg_gemm *gemm, fg_recipe *recipe)
 
 fg_buffer fg_gemm_append_weights(const fg_gemm *gemm, fg_recipe *recipe)
 {
-    if (gemm->input == FG_GEMM_TRANSPOSED)
+    if (gemm->weights != FG_WEIGHTS_PACKED)
         return fg_slot(FG_SLOT_W);
     const fg_problem *problem = gemm->task->problem;
     const fg_conv *conv = &problem->conv;
@@ -127,7 +127,7 @@ bool fg_gemm_copies_fit(const fg_gemm *gemm, fg_reason *why)
 {
     const double trifle = 32 << 20, own = fg_problem_bytes(gemm->task->problem);
     double x = copies_x(gemm) ? (double)fg_gemm_copy_elements(gemm) * gemm->element_bytes : 0;
-    double weights = gemm->input == FG_GEMM_TRANSPOSED
+    double weights = gemm->weights != FG_WEIGHTS_PACKED
                          ? 0
                          : (double)fg_gemm_weight_plane(gemm) * gemm->element_bytes *
                                (double)fg_max(1, gemm->tf32_parts);
@@ -155,7 +155,7 @@ double fg_gemm_input_cost(const fg_gemm *gemm)
 
 double fg_gemm_weights_cost(const fg_gemm *gemm)
 {
-    if (gemm->task->problem->slots[FG_SLOT_W].constant || gemm->input == FG_GEMM_TRANSPOSED)
+    if (gemm->task->problem->slots[FG_SLOT_W].constant || gemm->weights != FG_WEIGHTS_PACKED)
         return 0;
     return copy_cost(gemm, fg_gemm_weight_plane(gemm) * fg_max(1, gemm->tf32_parts));
 }

@@ -67,7 +67,6 @@ static void configure(const fg_task *task, const fg_product_shape *shape, const 
     describe_problem(task, shape, &made->problem);
     made->task = (fg_task){task->solver, &made->problem, task->target, task->math, INT64_MAX};
     fg_gemm_configure(&made->task, config, &made->gemm);
-    made->gemm.stacked = true;
     shorten(shape, &made->gemm);
     /* Rounding toward zero was measured to leave a relative error of up to 2e-9 times this. */
     made->gemm.may_drift = (double)shape->depth * fmax(shape->error_gain, 4) < 2750;

@@ -305,6 +305,8 @@ void fg_gemm_shape(const fg_task *task, const fg_gemm_kernel *kernel, const fg_c
                       .dtype = fg_gemm_dtype(problem),
                       .conv = problem->conv,
                       .taps = 1,
+                      .stacked =
+                          problem->shape[FG_AXIS_C] < problem->conv.groups * problem->conv.filters,
                       .x = problem->slots[FG_SLOT_X],
                       .filter_run = choose_filter_run(problem)};
     gemm->element_bytes = (int)fg_dtype_size(gemm->dtype);

@@ -61,6 +61,10 @@ static bool input_is_useful(const fg_problem *problem, int kernel, fg_gemm_input
 {
     if (input == FG_GEMM_TRANSPOSED)
         return kernel == FG_GEMM_HOPPER && fg_gemm_may_transpose(problem);
+    if (input == FG_GEMM_ACROSS)
+        return kernel == FG_GEMM_HOPPER &&
+               fg_gemm_dtype(problem) == problem->slots[FG_SLOT_X].dtype &&
+               problem->slots[FG_SLOT_X].strides[FG_AXIS_C] > 1;
     if (input == FG_GEMM_IM2COL)
         return fg_gemm_may_im2col(problem);
     if (input == FG_GEMM_FLATTENED && !fg_gemm_may_flatten(problem))
@@ -74,7 +78,7 @@ static int list_configs(const fg_task *task, int kernel, fg_config *configs, int
 {
     fg_shortlist list = {.configs = configs, .room = room};
     bool needs_copy = true;
-    for (int input = FG_GEMM_IN_PLACE; input <= FG_GEMM_FLATTENED; input++) {
+    for (int input = FG_GEMM_IN_PLACE; input <= FG_GEMM_ACROSS; input++) {
         if (!input_is_useful(task->problem, kernel, (fg_gemm_input)input) ||
             (input == FG_GEMM_COPIED && !needs_copy))
             continue;
@@ -140,8 +144,13 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     }
 
 static const fg_solver tiled = SOLVER("gpu_gemm_tiled", FG_GEMM_TILED);
-static const fg_solver hopper = SOLVER("gpu_gemm_hopper", FG_GEMM_HOPPER);
+static const fg_solver halo = SOLVER("gpu_gemm_halo", FG_GEMM_HALO);
+const fg_solver fg_gemm_hopper_solver = SOLVER("gpu_gemm_hopper", FG_GEMM_HOPPER);
 
-const fg_solver *const fg_gpu_gemm_solvers[] = {
-    &tiled, &hopper, &fg_gemm_patch_solver, &fg_gemm_stem_solver, &fg_gemm_pooled_stem_solver,
-    NULL};
+const fg_solver *const fg_gpu_gemm_solvers[] = {&tiled,
+                                                &halo,
+                                                &fg_gemm_hopper_solver,
+                                                &fg_gemm_patch_solver,
+                                                &fg_gemm_stem_solver,
+                                                &fg_gemm_pooled_stem_solver,
+                                                NULL};

@@ -232,18 +232,6 @@ static void define_loop(const fg_gemm *gemm, fg_launch *launch)
     fg_gpu_define(launch, "LONG_SUM", is_long_sum(gemm));
 }
 
-/* A launch that starts early fills the first units to fall free, and would leave the last ones
- * idle. A work-group that claims this much shared memory keeps a unit to its even share of large
- * tiles. */
-static int64_t spreading_bytes(const fg_gemm *gemm)
-{
-    const fg_target *target = gemm->task->target;
-    int64_t each = fg_divide_up(gemm->items, target->units);
-    bool crowds =
-        fg_target_has(target, FG_DEPENDENT_LAUNCH) && gemm->tile.down && each < gemm->resident;
-    return crowds ? target->shared_bytes / (each + 1) + 1024 : 0;
-}
-
 static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
                          const fg_buffer *buffers, fg_recipe *recipe)
 {
@@ -270,7 +258,7 @@ static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
     launch->shared_bytes =
         (uint32_t)(fg_min(count_stages(gemm), gemm->split_blocks + !copies_asynchronously(gemm)) *
                    stage_bytes(gemm));
-    launch->shared_bytes = (uint32_t)fg_max(launch->shared_bytes, spreading_bytes(gemm));
+    launch->shared_bytes = (uint32_t)fg_max(launch->shared_bytes, fg_gemm_spreading_bytes(gemm));
     fg_gemm_set_grid(launch, gemm->items);
     return launch;
 }

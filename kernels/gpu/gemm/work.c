@@ -194,3 +194,12 @@ double fg_gemm_launch_cost(const fg_gemm *gemm, double busy, double bytes)
     double memory = wanted * bytes / (speed * target->bytes_rate);
     return target->launch_us + fg_gemm_overlap(busy, memory) + join_cost(gemm);
 }
+
+int64_t fg_gemm_spreading_bytes(const fg_gemm *gemm)
+{
+    const fg_target *target = gemm->task->target;
+    int64_t each = fg_divide_up(gemm->items, target->units);
+    bool crowds =
+        fg_target_has(target, FG_DEPENDENT_LAUNCH) && gemm->tile.down && each < gemm->resident;
+    return crowds ? target->shared_bytes / (each + 1) + 1024 : 0;
+}

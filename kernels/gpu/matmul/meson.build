@@ -1,3 +1,3 @@
-sources += files('solvers.c')
+sources += files('hopper.c', 'solvers.c')
 gpu_kernel_sources += files('matmul_dots.hip', 'matmul_join.hip', 'matmul_operand.h',
   'matmul_parameters.h', 'matmul_tiled.hip')

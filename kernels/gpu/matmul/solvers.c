@@ -391,4 +391,4 @@ static const fg_solver dots = {.name = "gpu_matmul_dots",
                                .build = build_dots,
                                .holds = always_holds};
 
-const fg_solver *const fg_gpu_matmul_solvers[] = {&tiled, &dots, NULL};
+const fg_solver *const fg_gpu_matmul_solvers[] = {&tiled, &dots, &fg_gemm_matmul_solver, NULL};

@@ -22,18 +22,19 @@ inline void read_rows(u64 descriptor, int first, int count, u32 (*rows)[8])
     }
 }
 
-// The same where 64 rows of 16 bits are adjacent, and each k has 128 bytes to itself.
+// The same where rows of 16 bits are adjacent, and each k has the swizzle's width to itself.
 inline void read_transposed(u64 descriptor, int first, int count, u32 (*rows)[8])
 {
-    if (descriptor >> 62 != 1)
-        fg_simulator_fault("transposed operands are modelled with the widest swizzle alone");
+    const int mode = int(descriptor >> 62), k_bytes = 256 >> mode, adjacent = k_bytes / 2;
+    if (!mode)
+        fg_simulator_fault("only swizzled operands are modelled");
     const u32 start = (descriptor & 0x3fff) * 16, next_subtile = (descriptor >> 16 & 0x3fff) * 16;
     const u32 eight_k = (descriptor >> 32 & 0x3fff) * 16;
     for (int row = first; row < first + count; row++) {
         for (int k = 0; k < 16; k++) {
-            u32 address =
-                start + row / 64 * next_subtile + k / 8 * eight_k + k % 8 * 128 + row % 64 * 2;
-            address ^= address / 128 % 8 * 16;
+            u32 address = start + row / adjacent * next_subtile + k / 8 * eight_k +
+                          k % 8 * k_bytes + row % adjacent * 2;
+            address ^= address / 128 % (k_bytes / 16) * 16;
             memcpy((u8 *)rows[row - first] + 2 * k, fg_dynamic_shared + address, 2);
         }
     }
@@ -42,7 +43,7 @@ inline void read_transposed(u64 descriptor, int first, int count, u32 (*rows)[8]
 struct Product {
     fg_simulator_element type;
     int columns;
-    bool adds, transposed;
+    bool adds, across[2];
     void *sums;
     u64 a, b; // a is 0 if it is held
     Pack<u32, 4> held;
@@ -56,10 +57,10 @@ struct Product {
             place_a(rows, lane, ((const Product *)lanes[lane])->held);
             results[lane] = ((const Product *)lanes[lane])->sums;
         }
-        auto read = first.transposed ? read_transposed : read_rows;
         if (first.a)
-            read(first.a, threadIdx.x / 32 % 4 * 16, 16, rows);
-        read(first.b, 0, first.columns, columns);
+            (first.across[0] ? read_transposed : read_rows)(first.a, threadIdx.x / 32 % 4 * 16, 16,
+                                                            rows);
+        (first.across[1] ? read_transposed : read_rows)(first.b, 0, first.columns, columns);
         fg_simulator_nvidia_product(first.type, rows, columns, first.columns, results, first.adds);
     }
 
@@ -79,16 +80,16 @@ template <int PENDING> FG_DEVICE void products_wait()
 
 template <class Sum> FG_DEVICE void pin(Sum &) {}
 
-template <class T, int N, bool ACROSS>
+template <class T, int N, bool A_ACROSS, bool B_ACROSS = A_ACROSS>
 FG_DEVICE void product_start(Wide<T> *sums, u64 a, u64 b, int adds)
 {
     simulator::Backlog<simulator::Product, 1>::own().add(
-        {simulator::element_of<T>, N, adds != 0, ACROSS, sums, a, b});
+        {simulator::element_of<T>, N, adds != 0, {A_ACROSS, B_ACROSS}, sums, a, b});
 }
 
 template <class T, int N>
 FG_DEVICE void held_product_start(f32 *sums, Pack<u32, 4> held, u64 b, int adds)
 {
     simulator::Backlog<simulator::Product, 1>::own().add(
-        {simulator::element_of<T>, N, adds != 0, false, sums, 0, b, held});
+        {simulator::element_of<T>, N, adds != 0, {}, sums, 0, b, held});
 }
