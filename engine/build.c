@@ -183,11 +183,19 @@ static fg_status schedule_and_compile(fg_plan *plan, const fg_graph *graph, bool
     return plan->device || plan->request.options.compile ? fg_plan_compile(plan) : FG_OK;
 }
 
+static fg_rewriting choose_rewriting(const fg_request *request)
+{
+    if (request->options.fusion == FG_FUSION_OFF)
+        return FG_REWRITE_LEAST;
+    return request->target->vendor == FG_VENDOR_CPU && request->options.math != FG_MATH_EXACT
+               ? FG_REWRITE_FOR_CPU
+               : FG_REWRITE_EXACTLY;
+}
+
 fg_status fg_plan_settle(fg_plan *plan)
 {
     const fg_graph *graph;
-    FG_TRY(fg_rewrite(plan->graph, plan->request.options.fusion != FG_FUSION_OFF, &plan->arena,
-                      &graph));
+    FG_TRY(fg_rewrite(plan->graph, choose_rewriting(&plan->request), &plan->arena, &graph));
     FG_TRY(inherit_bans(plan, graph));
     for (int failures = 1; failures;) {
         fg_status status = schedule_and_compile(plan, graph, false);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/integer.h"
 #include "base/pages.h"
 
 fg_status fg_block_adopt(const fg_host *host, void *memory, fg_block **block)
@@ -181,6 +182,46 @@ void fg_constant_unpin(fg_constant *constant)
     constant->pins--;
     discard_if_unused(constant);
     fg_lock_give(&constant->lock);
+}
+
+static fg_float_range find_range(const char *data, size_t bytes)
+{
+    typedef int32_t words __attribute__((vector_size(16)));
+    enum { LEAST_NORMAL = 1 << 23 };
+    words largest = {0}, subnormal = {0};
+    for (size_t done = 0; done < bytes; done += sizeof(words)) {
+        words sizes = {0};
+        if (bytes - done >= sizeof sizes)
+            memcpy(&sizes, data + done, sizeof sizes);
+        else
+            memcpy(&sizes, data + done, bytes - done);
+        sizes &= INT32_MAX;
+        largest ^= (largest ^ sizes) & (sizes > largest);
+        subnormal |= sizes & (sizes < LEAST_NORMAL);
+    }
+    int32_t most = (int32_t)fg_max(fg_max(largest[0], largest[1]), fg_max(largest[2], largest[3]));
+    fg_float_range range = {.has_subnormals =
+                                subnormal[0] | subnormal[1] | subnormal[2] | subnormal[3]};
+    memcpy(&range.largest, &most, sizeof most);
+    return range;
+}
+
+fg_float_range fg_constant_range(fg_constant *constant)
+{
+    fg_lock_take(&constant->lock);
+    bool known = constant->knows_range;
+    fg_float_range range = constant->range;
+    fg_lock_give(&constant->lock);
+    if (known)
+        return range;
+    fg_constant_pin(constant);
+    range = find_range(constant->data, constant->bytes);
+    fg_constant_unpin(constant);
+    fg_lock_take(&constant->lock);
+    constant->range = range;
+    constant->knows_range = true;
+    fg_lock_give(&constant->lock);
+    return range;
 }
 
 bool fg_constant_wants_backup(fg_constant *constant)

@@ -25,6 +25,12 @@ typedef struct fg_backup {
  * to a backup, so it must be pinned while it is read. */
 enum { FG_LARGE_CONSTANT_BYTES = 64 << 10 };
 
+/* Of bytes that are read as f32. */
+typedef struct fg_float_range {
+    float largest; /* magnitude; NaN if there is one */
+    bool has_subnormals;
+} fg_float_range;
+
 typedef struct fg_constant {
     fg_shared shared;
     const void *data; /* never moves */
@@ -36,6 +42,8 @@ typedef struct fg_constant {
     fg_lock lock;
     fg_backup *backup;
     uint64_t pins;
+    bool knows_range;
+    fg_float_range range;
 } fg_constant;
 
 /* Each gives a reference to the constant that has these bytes. */
@@ -57,6 +65,9 @@ fg_constant *fg_constant_retain(fg_constant *constant);
 void fg_constant_drop(fg_constant *constant);
 void fg_constant_pin(fg_constant *constant);
 void fg_constant_unpin(fg_constant *constant);
+
+/* The first call reads the whole constant. */
+fg_float_range fg_constant_range(fg_constant *constant);
 
 /* Whether it is large, the library's own, and without a backup. */
 bool fg_constant_wants_backup(fg_constant *constant);

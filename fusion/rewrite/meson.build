@@ -1,6 +1,3 @@
-sources += files('activations.c', 'constants.c', 'expand.c', 'factors.c', 'order.c', 'rewrite.c',
-  'rewriter.c', 'simplify.c', 'sink.c', 'views.c')
-sources += files('lines.c', 'norms.c')
-sources += files('attention.c', 'heads.c')
-sources += files('indexing.c')
-sources += files('concats.c', 'shuffles.c')
+sources += files('activations.c', 'attention.c', 'concats.c', 'constants.c', 'expand.c', 'factors.c',
+  'heads.c', 'indexing.c', 'lines.c', 'norms.c', 'order.c', 'rewrite.c', 'rewriter.c', 'shuffles.c',
+  'siblings.c', 'simplify.c', 'sink.c', 'subnormals.c', 'views.c')

@@ -8,7 +8,7 @@
 static fg_rewrite_rule *const optimizations[] = {
     fg_rule_evaluate,    fg_rule_attention, fg_rule_activations, fg_rule_norms,
     fg_rule_image_means, fg_rule_padding,   fg_rule_sink_views,  fg_rule_lift_views,
-    fg_rule_shuffles,    fg_rule_concats};
+    fg_rule_shuffles,    fg_rule_concats,   fg_rule_siblings};
 
 static fg_status run_pass(fg_rewriter *self, fg_rewrite_rule *rule)
 {
@@ -128,12 +128,15 @@ static fg_status keep(fg_rewriter *self, int user_nodes, const fg_graph **rewrit
     return FG_OK;
 }
 
-static fg_status rewrite(fg_rewriter *self, bool optimize)
+static fg_status rewrite(fg_rewriter *self, fg_rewriting how)
 {
     FG_TRY(detach_outputs(self));
     FG_TRY(run_pass(self, fg_rule_expand));
+    bool optimize = how != FG_REWRITE_LEAST;
     if (optimize)
         FG_TRY(simplify(self));
+    if (how == FG_REWRITE_FOR_CPU)
+        FG_TRY(run_pass(self, fg_rule_subnormals));
     for (int i = 0; optimize && i < FG_COUNT(optimizations); i++) {
         FG_TRY(run_pass(self, optimizations[i]));
         if (self->changed)
@@ -142,13 +145,13 @@ static fg_status rewrite(fg_rewriter *self, bool optimize)
     return attach_outputs(self);
 }
 
-fg_status fg_rewrite(const fg_graph *graph, bool optimize, fg_arena *arena,
+fg_status fg_rewrite(const fg_graph *graph, fg_rewriting how, fg_arena *arena,
                      const fg_graph **rewritten)
 {
     fg_rewriter self;
     fg_status status = fg_rewriter_start(&self, graph, arena);
     if (status == FG_OK)
-        status = rewrite(&self, optimize);
+        status = rewrite(&self, how);
     if (status == FG_OK)
         status = keep(&self, graph->node_count, rewritten);
     fg_arena_release(&self.scratch);

@@ -30,3 +30,7 @@ fg_rewrite_rule fg_rule_lift_views;
 fg_rewrite_rule fg_rule_concats;
 /* A convolution and a pixel shuffle become convolutions that write the shuffled image. */
 fg_rewrite_rule fg_rule_shuffles;
+/* Products or convolutions of one input become one. */
+fg_rewrite_rule fg_rule_siblings;
+/* Subnormal weights are scaled up. */
+fg_rewrite_rule fg_rule_subnormals;

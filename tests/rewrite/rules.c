@@ -40,6 +40,40 @@ static void repeated_subexpressions_are_made_once(void **state)
     check_rewrite("cumsum cumsum add", GRAPH(N(cumsum, "x", a) N(cumsum, "x", d, reverse: true) N(add, "a, d", y), "y"));
 }
 
+#define SIBLINGS(nodes, outputs)                                                               \
+    "inputs: {x: {shape: [2, 3, 5, 6]}, z: {shape: [6, 8]}}\n"                                 \
+    "constants: {u: {shape: [6, 8]}, v: {shape: [6, 16]}, odd: {shape: [6, 7]},\n"             \
+    "  b: {shape: [16]}, f: {shape: [8, 3, 3, 3]}, g: {shape: [16, 3, 3, 3]}, h: {shape: [8]}}\n" \
+    "nodes: [" nodes N(cumsum, "p", y) N(cumsum, "q", w) "]\noutputs: [y, w" outputs "]\n"
+
+static void products_of_one_input_merge(void **state)
+{
+    (void)state;
+    check_rewrite("concat* concat* matmul add slice cumsum slice cumsum",
+        SIBLINGS(N(matmul, "x, u", p) N(matmul, "x, v", c) N(add, "b, c", q), ""));
+    check_rewrite("concat* concat* conv relu slice cumsum slice cumsum",
+        SIBLINGS(N(conv, "x, f, h", c) N(relu, "c", p) N(conv, "x, g, b", d) N(relu, "d", q), ""));
+    check_rewrite("conv relu cumsum conv tanh cumsum",
+        SIBLINGS(N(conv, "x, f", c) N(relu, "c", p) N(conv, "x, g", d) N(tanh, "d", q), ""));
+    check_rewrite("conv cumsum conv cumsum", SIBLINGS(N(conv, "x, f", p) N(conv, "x, g", q, pad: 1), ""));
+    check_rewrite("matmul cumsum matmul cumsum", SIBLINGS(N(matmul, "x, u", p) N(matmul, "x, z", q), ""));
+    check_rewrite("matmul cumsum matmul cumsum", SIBLINGS(N(matmul, "x, u", p) N(matmul, "x, odd", q), ""));
+    check_rewrite("matmul cumsum matmul cumsum", SIBLINGS(N(matmul, "x, u", p) N(matmul, "x, v", q), ", q"));
+}
+
+static void subnormal_weights_are_raised(void **state)
+{
+    (void)state;
+    static const char text[] =
+        "inputs: {x: {shape: [1, 2, 9]}}\n"
+        "constants: {w: {shape: [2, 2, 1], values: [%s, 0, 3e-38, %s]}, b: {shape: [2]}}\n"
+        "nodes: [" N(conv, "x, w%s", y) "]\noutputs: [y]\n";
+    check_rewrite("conv mul bias", text, "1e-41", "2", ", b");
+    check_rewrite("conv mul power", text, "-1e-41", "1e-40", "");
+    check_rewrite("conv", text, "2e-38", "2", ", b");
+    check_rewrite("conv", text, "1e-41", "1e30", "");
+}
+
 static void views_merge(void **state)
 {
     (void)state;
@@ -145,6 +179,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(dead_nodes_and_identities_go),
                                        cmocka_unit_test(repeated_subexpressions_are_made_once),
+                                       cmocka_unit_test(products_of_one_input_merge),
+                                       cmocka_unit_test(subnormal_weights_are_raised),
                                        cmocka_unit_test(views_merge),
                                        cmocka_unit_test(elementwise_nodes_cross_views),
                                        cmocka_unit_test(constants_are_computed_once),
