@@ -67,6 +67,13 @@ int fg_copies_needed(const fg_graph *graph, int value, const fg_tensor *tensor)
     return price_for_readers(graph, NULL, value, tensor, 0) / COPY;
 }
 
+bool fg_is_worth_a_copy(const fg_graph *graph, const fg_target *target, int value,
+                        const fg_tensor *tensor)
+{
+    return graph->values[value].reader_count > 1 &&
+           price_for_readers(graph, target, value, tensor, MOST_VIEWS) == ROWS_APART;
+}
+
 int fg_order_model(const fg_graph *graph, const fg_node *node)
 {
     const fg_tensor *result = fg_node_result(graph, node, 0);

@@ -12,6 +12,9 @@ void fg_order_choose(const fg_graph *graph, const fg_target *target, int value,
                      const fg_tensor *model, fg_tensor *tensor);
 /* How many views of the value would be copies if it had these strides. */
 int fg_copies_needed(const fg_graph *graph, int value, const fg_tensor *tensor);
+/* Whether several nodes read the value, and one of them would find its rows scattered. */
+bool fg_is_worth_a_copy(const fg_graph *graph, const fg_target *target, int value,
+                        const fg_tensor *tensor);
 
 /* Sets `layout` to the name of the tensor's strides. */
 void fg_name_layout(fg_tensor *tensor);

@@ -163,7 +163,8 @@ static void place_results(fg_layouts *layouts, const fg_target *target, const fg
 {
     const fg_graph *graph = layouts->graph;
     fg_placed viewed;
-    if (view_in_place(layouts, target, node, &viewed) && is_inner(&graph->values[node->out[0]])) {
+    if (view_in_place(layouts, target, node, &viewed) && is_inner(&graph->values[node->out[0]]) &&
+        !fg_is_worth_a_copy(graph, target, node->out[0], &viewed.tensor)) {
         layouts->values[node->out[0]] = viewed;
         return;
     }
