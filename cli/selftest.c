@@ -155,6 +155,7 @@ static bool check_solver(selftest *self, const char *solver, const char *type)
         fputs(" FAILED:", self->file);
         record_failure(self, solver, type, fault.first);
     }
+    fflush(self->file);
     fg_plan_destroy(&plan);
     return true;
 }
