@@ -45,6 +45,7 @@ def _describe(plan):
 
 def measure(workload, plans, device, options):
     """One result for each plan."""
+    torch.set_num_threads(getattr(workload, "threads", options.threads))
     inputs = peers.draw_inputs(workload, device)
     outputs = {name: runtime.empty(each, device) for name, each in workload.graph.outputs.items()}
     ours = [peers.bind(plan, inputs | outputs) for plan in plans]

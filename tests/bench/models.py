@@ -168,6 +168,9 @@ def time_integrations(calls, seconds):
         queued = timing.time_on_cpu(pair, seconds)
         times.setdefault("ours", queued["ours"] / QUEUED_CALLS)
         times["compile"] = times["ours"] * queued["compile"] / queued["ours"]
+        graph = timing.capture(calls["compile"], 1)
+        replayed = timing.time_replays({"ours": calls["ours"], "compile": graph.replay}, seconds)
+        times["compile, replayed"] = times["ours"] * replayed["compile"] / replayed["ours"]
     return times
 
 

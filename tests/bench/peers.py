@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import warnings
 from dataclasses import dataclass, field
 
 import torch
@@ -255,10 +256,12 @@ def _network(network, x):
     return Peers({"torch.compile": lambda: compiled(x)}, expected=[expected.to(x.device)])
 
 
-def _runs(call):
+def runs(call):
     """Not every library has a fused kernel for every problem."""
     try:
-        call()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            call()
     except RuntimeError:
         return False
     return True
@@ -269,6 +272,8 @@ def find(workload, inputs, outputs, device):
         graph = workloads.build(row, fusegraph.Context(threads=torch.get_num_threads())).graph
         return fusegraph.Plan(graph, device=device)
 
+    if hasattr(workload, "peers"):
+        return workload.peers(inputs, outputs)
     x = next(iter(inputs.values()))
     if isinstance(workload, workloads.Scan):
         return _scan(workload, x, outputs)
@@ -284,5 +289,5 @@ def find(workload, inputs, outputs, device):
     if workload.row.kind != "block":
         return _gradient(workload, inputs, constants)
     peers = _block(workload, x, constants, plan_row)
-    peers.rivals = {k: call for k, call in peers.rivals.items() if "fused" not in k or _runs(call)}
+    peers.rivals = {k: call for k, call in peers.rivals.items() if "fused" not in k or runs(call)}
     return peers

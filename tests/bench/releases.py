@@ -14,7 +14,7 @@ from pathlib import Path
 
 import common
 
-OWN_MODULES = re.compile(r"(fusegraph|workloads|common)(\.|$)")
+OWN_MODULES = re.compile(r"(fusegraph|workloads|operators|cliffs|common)(\.|$)")
 
 
 def import_checkout(root, library):

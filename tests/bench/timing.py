@@ -79,17 +79,16 @@ def _in_turns(replays, rounds):
 
 def time_on_gpu(calls, seconds):
     """The median of graph replays. The current stream must not be the default one."""
-    times, replays = {}, {}
+    times = {}
     for name, call in calls.items():
         call()
         times[name] = _elapsed_us(_between_events(call))
-        if times[name] < LONG_US:
-            count = min(math.ceil(REPLAY_US / max(times[name], 1)), MOST_CALLS_A_REPLAY)
-            replays[name] = capture(call, count), count
-    slowest = max((times[name] * count for name, (_, count) in replays.items()), default=1)
-    graphs = {name: graph.replay for name, (graph, _) in replays.items()}
-    medians = _in_turns(graphs, seconds * 1e6 / slowest)
-    return times | {name: medians[name] / count for name, (_, count) in replays.items()}
+    # With one count for all, each bears the same share of a replay's start.
+    count = min(math.ceil(REPLAY_US / max(min(times.values()), 1)), MOST_CALLS_A_REPLAY)
+    replays = {name: capture(calls[name], count).replay for name in calls if times[name] < LONG_US}
+    slowest = max((times[name] * count for name in replays), default=1)
+    medians = _in_turns(replays, seconds * 1e6 / slowest)
+    return times | {name: median / count for name, median in medians.items()}
 
 
 def time_replays(replays, seconds):

@@ -16,7 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
+import cliffs
 import fusegraph
+import operators
 
 GRAPHS = Path(__file__).resolve().parents[2] / "graphs"
 LAYOUTS = {"nchw": "channels_first", "nhwc": "channels_last"}
@@ -38,7 +40,8 @@ class Row:
 
 def read_rows():
     with Path(__file__).with_name("workloads.csv").open(newline="") as file:
-        return [Row(**fields) for fields in csv.DictReader(file)]
+        rows = [Row(**fields) for fields in csv.DictReader(file)]
+    return rows + [Row("cpu", "cliffs", op, "f32", "nchw", shape) for op, shape in cliffs.BY_ROW]
 
 
 class Convolution:
@@ -187,6 +190,10 @@ class Network:
 
 
 def build(row, context):
+    if row.set == "cliffs":
+        return cliffs.Cliff(row)
+    if row.kind in operators.KINDS:
+        return operators.KINDS[row.kind](row, context)
     if "cum" in row.kind:
         return Scan(row, context)
     if row.kind.startswith("batchnorm"):

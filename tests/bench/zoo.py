@@ -316,6 +316,8 @@ def build(name, batch):
     for key, parameter in module.named_parameters():
         if key.endswith("gamma"):  # layer scales start near zero, which would hide their blocks
             parameter.fill_(0.3)
+        elif parameter.dim() == 2 and not parameter.any():  # as would a head that starts at zero
+            parameter.normal_(0, 0.02)
     norms = [m for m in module.modules() if isinstance(m, nn.BatchNorm2d)]
     for norm in norms:
         norm.train().momentum = 1.0
