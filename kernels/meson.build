@@ -14,7 +14,14 @@ foreach isa, flags : instruction_sets
   if get_option('fuzz')
     flags += ['-fno-sanitize=all']  # the fuzzers only plan, and these are slow to instrument
   endif
+  # Few x86-64 processors still take the portable kernels, so there they are kept small.
+  lean = isa == 'portable' and 'avx2' in instruction_sets and get_option('optimization') == '3'
+  if lean
+    flags += cc.get_supported_arguments('-fno-align-functions', '-fno-align-jumps',
+      '-fno-align-loops', '-fno-asynchronous-unwind-tables')
+  endif
   kernel_libraries += static_library('kernels_' + isa, cpu_kernel_sources,
     c_args: flags + ['-DFG_ISA=' + isa, '-DFG_ISA_HEADER="kernels/cpu/isa/@0@.h"'.format(isa)],
+    override_options: lean ? ['optimization=2'] : [],
     include_directories: headers, gnu_symbol_visibility: 'hidden', pic: true)
 endforeach
