@@ -25,12 +25,25 @@ fg_launch *fg_gpu_scan_launch(const fg_task *task, const fg_problem *problem, co
     return launch;
 }
 
+/* A factor that is stored in 16 bits is 1, or too far from it for the roundings of its products to
+ * pile up to what 16-bit results show. */
+static bool is_coarse(const fg_problem *problem, const fg_expr *factor)
+{
+    bool coarse = factor->count == 1 && factor->code->opcode == FG_LOAD &&
+                  fg_dtype_size(factor->code->type) == 2;
+    for (unsigned slots = fg_expr_slots(&problem->after, FG_STORE); slots; slots &= slots - 1)
+        coarse &= fg_dtype_size(problem->slots[__builtin_ctz(slots)].dtype) == 2;
+    return coarse;
+}
+
 void fg_gpu_scan_bind(fg_recipe *recipe, fg_launch *launch, const fg_problem *problem,
                       fg_gpu_tensors *tensors)
 {
     static const char *const names[] = {"Factor", "Initial", "Term"};
     fg_scan_exprs exprs;
     fg_scan_part(problem, &exprs);
+    fg_gpu_define(launch, "COMPENSATED",
+                  problem->scan.reduction == FG_RECURRENCE && !is_coarse(problem, &exprs.factor));
     fg_problem bound = *problem;
     bound.before = exprs.element;
     fg_gpu_bind_problem(recipe, launch, &bound, NULL, tensors);

@@ -14,7 +14,7 @@ struct Running {
     Index position; // if the graph asks for indices
     // LOG_SUM: the stretch's exponentials add up to exp(value) * scale.
     // RECURRENCE: it takes h to (scale + lost) * h + value. Where the factors are all near 1, their
-    // products all round the same way, so `lost` keeps what that costs.
+    // products all round the same way, so under COMPENSATED `lost` keeps what that costs.
     f32 scale, lost;
 };
 
@@ -52,7 +52,7 @@ FG_DEVICE Element result_of(const Running &running)
 // All of `scale` in one word.
 FG_DEVICE f32 whole_scale(const Running &running)
 {
-    return REDUCTION == RECURRENCE ? running.scale + running.lost : running.scale;
+    return COMPENSATED ? running.scale + running.lost : running.scale;
 }
 
 FG_DEVICE f32 accumulate(f32 a, f32 b) { return REDUCTION == SUM ? a + b : a * b; }
@@ -127,10 +127,9 @@ struct Carry {
 
 FG_DEVICE Running from_lane(const Running &running, int lane)
 {
-    return {shuffle(running.value, lane),
-            After::uses_position ? shuffle(running.position, lane) : -1,
-            SCALED ? shuffle(running.scale, lane) : 0,
-            REDUCTION == RECURRENCE ? shuffle(running.lost, lane) : 0};
+    return {
+        shuffle(running.value, lane), After::uses_position ? shuffle(running.position, lane) : -1,
+        SCALED ? shuffle(running.scale, lane) : 0, COMPENSATED ? shuffle(running.lost, lane) : 0};
 }
 
 // Meaningless in the first `distance` lanes.
