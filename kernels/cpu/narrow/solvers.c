@@ -212,8 +212,9 @@ static bool planes_apply(const fg_task *task, fg_reason *why)
 FG_COST_TERMS struct {
     double tap_cycles;
     double copy_cycles;
-    double row_cycles;  /* for each row that is copied */
-    double item_cycles; /* for each filter of an item */
+    double row_cycles;     /* for each row that is copied */
+    double item_cycles;    /* for each filter of an item */
+    double scatter_cycles; /* for each result that is stored alone */
     double dot_cycles;
     double dot_tap_cycles;    /* for each tap of each result */
     double dot_result_cycles; /* for each result */
@@ -222,6 +223,7 @@ FG_COST_TERMS struct {
            .copy_cycles = 4,
            .row_cycles = 40,
            .item_cycles = 500,
+           .scatter_cycles = 4,
            .dot_cycles = 0.7,
            .dot_tap_cycles = 2,
            .dot_result_cycles = 10,
@@ -234,8 +236,9 @@ static double finish_cost(const fg_task *task, const fg_narrow *narrow, double c
     double count = (double)fg_problem_count(problem);
     cycles += (double)(count_items(narrow) * narrow->block_filters) * model.item_cycles;
     /* Results that lie apart along the tile are stored one by one. */
-    cycles +=
-        problem->slots[fg_problem_result(problem)].strides[narrow->tiling.axis] > 2 ? count : 0;
+    cycles += problem->slots[fg_problem_result(problem)].strides[narrow->tiling.axis] > 2
+                  ? count * model.scatter_cycles
+                  : 0;
     double work = cycles / FG_CYCLES_PER_US + fg_cpu_program_cost(target, &problem->after, count);
     double cost = fg_items_cost(target, work / target->units, count_items(narrow));
     if (problem->anchor == FG_ANCHOR_CONV && !problem->slots[FG_SLOT_W].constant)
