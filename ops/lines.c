@@ -19,7 +19,7 @@ static fg_use *use_lines(const fg_inference *inference, unsigned axes)
     fg_node *node = inference->node;
     fg_use *use = fg_use_along(inference, 0, FG_ROLE_PROLOGUE, 0);
     use->summed = (uint16_t)axes;
-    if (axes == 1u << (inference->x->rank - 1))
+    if (axes << 1 == 1u << inference->x->rank)
         use->inner = (int16_t)(inference->x->rank - 1);
     node->settings.line.axes = axes;
     node->terms = 1;
