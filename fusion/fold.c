@@ -170,6 +170,7 @@ static double evaluate(const fg_instruction *instruction, double a, double b, do
     case FG_SUB:
         return a - b;
     case FG_MUL:
+    case FG_SHRINK:
         return a * b;
     case FG_DIV:
         return a / b;
@@ -193,8 +194,6 @@ static double evaluate(const fg_instruction *instruction, double a, double b, do
         return pow(a, b);
     case FG_LOGISTIC:
         return a / (1 + exp(b));
-    case FG_SHRINK:
-        return a / FG_SHRINK_BY;
     case FG_NORMAL:
         return erfc(-a * M_SQRT1_2) / 2;
     default:

@@ -206,6 +206,8 @@ static const fg_rule clip_max = {"max", FG_RULE_REAL, INFINITY, -INFINITY, INFIN
 #define OP(name, function, operands) \
     name, FG_FAMILY_ELEMENTWISE, FG_FUNCTION_##function, operands, operands
 
+const fg_op fg_shrinking_mul = {OP("mul", MUL, 2), infer_binary};
+
 const fg_op fg_elementwise_ops[] = {
     {OP("identity", IDENTITY, 1), infer_unary},
     {OP("neg", NEG, 1), infer_number},

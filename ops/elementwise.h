@@ -81,6 +81,8 @@ fg_status fg_need_number(const fg_tensor *tensor); /* any type but bool */
 extern const char *const fg_dtype_words[];
 
 extern const fg_op fg_elementwise_ops[]; /* ends with a NULL name */
+/* The planner's own `mul`, by powers of two of at most 1, whose results may well be subnormal. */
+extern const fg_op fg_shrinking_mul;
 
 /* Lowers the functions whose results jump: those that round, compare, choose or convert. */
 int fg_lower_discrete(const fg_graph *graph, const fg_node *node, fg_expr *expr,

@@ -24,7 +24,7 @@ static const struct {
     [FG_EXPM1] = {1, FG_KIND_HEAVY},     [FG_LOG] = {1, FG_KIND_HEAVY},
     [FG_LOG1P] = {1, FG_KIND_HEAVY},     [FG_TANH] = {1, FG_KIND_HEAVY},
     [FG_ERF] = {1, FG_KIND_HEAVY},       [FG_LOGISTIC] = {2, FG_KIND_HEAVY},
-    [FG_NORMAL] = {1, FG_KIND_HEAVY},    [FG_SHRINK] = {1, FG_KIND_HEAVY},
+    [FG_NORMAL] = {1, FG_KIND_HEAVY},    [FG_SHRINK] = {2, FG_KIND_HEAVY},
 };
 static_assert(FG_COUNT(opcodes) == FG_OPCODE_COUNT, "a row for each opcode");
 

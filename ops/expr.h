@@ -43,11 +43,9 @@ typedef enum fg_opcode {
     /* The bodies of the smooth activations. */
     FG_LOGISTIC, /* a / (1 + exp(b)) */
     FG_NORMAL,   /* the standard normal distribution, within 2e-7, or 5e-7 if no result is f32 */
-    FG_SHRINK,   /* a / FG_SHRINK_BY, as fast when that is subnormal as when it is not */
+    FG_SHRINK,   /* a * b for a power of two b <= 1, and no slower where that is subnormal */
     FG_OPCODE_COUNT
 } fg_opcode;
-
-enum { FG_SHRINK_BY = 1 << 24 };
 
 typedef struct fg_instruction {
     fg_opcode opcode;

@@ -7,8 +7,6 @@ static int real(fg_expr *expr, double number) { return fg_expr_constant(expr, FG
 
 static int times(fg_expr *expr, int x, double factor)
 {
-    if (factor == 1.0 / FG_SHRINK_BY)
-        return fg_expr_unary(expr, FG_SHRINK, x);
     return factor == 1 ? x : fg_expr_binary(expr, FG_MUL, x, real(expr, factor));
 }
 
@@ -272,7 +270,8 @@ int fg_node_lower(const fg_graph *graph, const fg_node *node, fg_expr *expr, con
     case FG_FUNCTION_SUB:
         return fg_expr_binary(expr, FG_SUB, x, operands[1]);
     case FG_FUNCTION_MUL:
-        return fg_expr_binary(expr, FG_MUL, x, operands[1]);
+        return fg_expr_binary(expr, node->op == &fg_shrinking_mul ? FG_SHRINK : FG_MUL, x,
+                              operands[1]);
     case FG_FUNCTION_DIV:
         return fg_expr_binary(expr, FG_DIV, x, operands[1]);
     case FG_FUNCTION_MAX:

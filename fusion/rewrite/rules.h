@@ -32,5 +32,5 @@ fg_rewrite_rule fg_rule_concats;
 fg_rewrite_rule fg_rule_shuffles;
 /* Products or convolutions of one input become one. */
 fg_rewrite_rule fg_rule_siblings;
-/* Subnormal weights are scaled up. */
+/* Subnormal weights become normal ones. */
 fg_rewrite_rule fg_rule_subnormals;

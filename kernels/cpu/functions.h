@@ -83,14 +83,15 @@ FG_INLINE fg_floats fg_normal(fg_floats x)
     return fg_select(x > 0, 1 - tail, tail);
 }
 
-/* x / 2^24. A subnormal result is made as an integer, in the low bits of a sum with 2^23. */
-FG_INLINE fg_floats fg_shrink(fg_floats x)
+/* x times a power of two that is at most 1. A subnormal result is made as an integer, in the low
+ * bits of a sum with 2^23. */
+FG_INLINE fg_floats fg_shrink(fg_floats x, fg_floats factor)
 {
-    fg_ints small = fg_abs(x) < 0x1p-102f;
-    fg_floats counted = fg_fma(fg_abs(x), fg_splat(0x1p125f), fg_splat(0x1p23f));
+    fg_floats share = fg_abs(x) * (factor * 0x1p126f); /* of the least normal number */
+    fg_ints small = share < 1;
+    fg_floats counted = fg_fma(share, fg_splat(0x1p23f), fg_splat(0x1p23f));
     fg_floats subnormal = (fg_floats)((fg_bits)counted - (fg_bits)fg_splat(0x1p23f));
-    return fg_select(small, fg_with_sign(subnormal, x),
-                     (fg_floats)((fg_ints)x & ~small) * 0x1p-24f);
+    return fg_select(small, fg_with_sign(subnormal, x), (fg_floats)((fg_ints)x & ~small) * factor);
 }
 
 FG_INLINE fg_floats fg_expm1(fg_floats x)

@@ -114,7 +114,7 @@ static void print_value(const fg_instruction *instruction, fg_text *text)
                                         [FG_ERF] = "erff(A)",
                                         [FG_LOGISTIC] = "logistic(A, B)",
                                         [FG_NORMAL] = "fmaf(erff(A * 0.707106781f), 0.5f, 0.5f)",
-                                        [FG_SHRINK] = "A * 0x1p-24f",
+                                        [FG_SHRINK] = "A * B",
                                         [FG_POW] = "power_of(A, B)"};
     static_assert(FG_COUNT(forms) == FG_OPCODE_COUNT, "a form for each opcode");
     fg_opcode opcode = instruction->opcode;

@@ -22,11 +22,13 @@ class Problem:
     w: tuple = ()
     attributes: dict = field(default_factory=dict)
     subnormal: float = 0  # the share of the weights that are
+    whole: str = ""  # "filters" or "channels", if all the weights of some are
 
     def __str__(self):
         words = ["x".join(map(str, shape)) for shape in (self.x, self.w) if shape]
         words += [f"{name[0]}{value}" for name, value in self.attributes.items()]
-        return " ".join(words + [f"{self.subnormal:.0%} subnormal"] * bool(self.subnormal))
+        words += [f"{self.subnormal:.0%} subnormal {self.whole}".strip()] * bool(self.subnormal)
+        return " ".join(words)
 
 
 IMAGE = (1, 64, 112, 112)
@@ -52,6 +54,8 @@ PROBLEMS = [
     Problem("conv", (1, 64, 28, 28), (64, 64, 3, 3), {"pad": 1}, subnormal=0.1),
     Problem("conv", IMAGE, (64, 1, 3, 3), {"pad": 1, "groups": 64}, subnormal=0.1),
     Problem("linear", (8, 512), (512, 512), subnormal=0.1),
+    Problem("conv", (1, 64, 56, 56), (128, 64, 1, 1), subnormal=0.2, whole="filters"),
+    Problem("conv", (1, 64, 28, 28), (64, 64, 3, 3), {"pad": 1}, subnormal=0.2, whole="channels"),
 ]
 BY_ROW = {(each.op, str(each)): each for each in PROBLEMS}
 
@@ -84,7 +88,9 @@ class Cliff:
         random, shape = np.random.default_rng(0), self.problem.w
         drawn = random.standard_normal(shape, np.float32)
         self.normal = [drawn * math.prod(shape[1:]) ** -0.5] * bool(shape)
-        tiny = random.random(shape) < self.problem.subnormal
+        kept = {"filters": [0], "channels": [1]}.get(self.problem.whole, range(len(shape)))
+        draws = random.random([size if axis in kept else 1 for axis, size in enumerate(shape)])
+        tiny = draws < self.problem.subnormal
         self.weights = [np.where(tiny, drawn * np.float32(SUBNORMAL), w) for w in self.normal]
         self.graph = _graph(self.problem, self.weights)
 

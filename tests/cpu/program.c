@@ -115,19 +115,20 @@ static void activations_keep_their_stated_errors(void **state)
     }
 }
 
-static void shrinking_rounds_as_division_does(void **state)
+static void shrinking_rounds_as_a_product_does(void **state)
 {
     (void)state;
-    static float x[SAMPLES], y[SAMPLES];
+    static float x[SAMPLES], factors[SAMPLES], y[SAMPLES];
     uint64_t seed = 3;
     for (int i = 0; i < SAMPLES; i++) {
         uint32_t bits = (uint32_t)fg_random(&seed) & (i % 2 ? ~0u : 0x8fffffffu);
         memcpy(&x[i], &bits, sizeof bits);
+        factors[i] = ldexpf(1, -(i % 121));
     }
     for (int level = 0; level < LEVEL_COUNT; level++) {
-        apply(level, FG_SHRINK, FG_F32, FG_F32, x, NULL, y, SAMPLES);
+        apply(level, FG_SHRINK, FG_F32, FG_F32, x, factors, y, SAMPLES);
         for (int i = 0; i < SAMPLES; i++)
-            assert_true(same_value(y[i], x[i] / FG_SHRINK_BY));
+            assert_true(same_value(y[i], x[i] * factors[i]));
     }
 }
 
@@ -334,7 +335,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(functions_are_within_four_ulp),
-        cmocka_unit_test(shrinking_rounds_as_division_does),
+        cmocka_unit_test(shrinking_rounds_as_a_product_does),
         cmocka_unit_test(activations_keep_their_stated_errors),
         cmocka_unit_test(nan_passes_through_either_side_of_max_and_min),
         cmocka_unit_test(halves_convert_exactly),

@@ -104,7 +104,7 @@ FG_INLINE void compute_floats(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk
     case FG_NORMAL:
         EACH_LINE_TOGETHER(fg_normal(A));
     case FG_SHRINK:
-        EACH_LINE(fg_shrink(A));
+        EACH_LINE(fg_shrink(A, B));
     case FG_LESS:
         EACH_LINE(one_where(A < B));
     case FG_EQUAL:
