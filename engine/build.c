@@ -185,11 +185,10 @@ static fg_status schedule_and_compile(fg_plan *plan, const fg_graph *graph, bool
 
 static fg_rewriting choose_rewriting(const fg_request *request)
 {
-    if (request->options.fusion == FG_FUSION_OFF)
-        return FG_REWRITE_LEAST;
-    return request->target->vendor == FG_VENDOR_CPU && request->options.math != FG_MATH_EXACT
-               ? FG_REWRITE_FOR_CPU
-               : FG_REWRITE_EXACTLY;
+    bool on_cpu = request->target->vendor == FG_VENDOR_CPU;
+    return (fg_rewriting){.optimizes = request->options.fusion != FG_FUSION_OFF,
+                          .for_cpu = on_cpu,
+                          .avoids_subnormals = on_cpu && request->options.math != FG_MATH_EXACT};
 }
 
 fg_status fg_plan_settle(fg_plan *plan)

@@ -33,6 +33,7 @@ static void start_part(const fg_body *body, const forward_form *form, fg_draft_p
     conv->x_group_stride = form->conv.x_group_stride;
     conv->w_group_stride = form->conv.w_group_stride;
     conv->window = form->conv.window;
+    conv->zero = form->conv.zero;
     for (int axis = 0; axis < FG_SPATIAL; axis++) {
         conv->window.pad_end[axis] = 0;
         if (conv->window.kernel[axis] == 1)
@@ -67,7 +68,8 @@ static void start_form(const fg_node *node, const fg_body *body, forward_form *f
     fg_conv *conv = &form->conv;
     *conv = (fg_conv){.direction = node->settings.conv.direction,
                       .groups = node->settings.conv.groups,
-                      .window = node->settings.window};
+                      .window = node->settings.window,
+.zero = node->settings.conv.zero};
     bool for_weights = conv->direction == FG_BACKWARD_WEIGHTS;
     form->result_frame = fg_frame_conv(body->rank, body->shape);
     conv->x_group_stride = frame_group(&form->x.tensor, 1, conv->groups, &form->x_frame);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/integer.h"
+#include "ops/elementwise.h"
 #include "ops/lines.h"
 #include "ops/scan.h"
 
@@ -23,6 +25,9 @@ typedef struct group {
 typedef struct matcher {
     const fg_graph *graph;
     group *groups;
+    /* For each node, the last anchor from which it is made elementwise, and the last that it meets
+     * before its floats are integers again or reach an anchor. */
+    int *follows, *meets;
 } matcher;
 
 static group *group_of(const matcher *self, int node)
@@ -91,6 +96,10 @@ static group *choose_host(const matcher *self, const fg_node *node)
         if (source && !source->anchored && !source->read)
             return source;
     }
+    /* Codes that a later step will use stay codes until then. */
+    int index = (int)(node - self->graph->nodes);
+    if (fg_decodes(self->graph, node) && self->meets[index] > self->follows[index])
+        return NULL;
     group *host = NULL;
     for (int i = 0; fg_is_elementwise(node) && i < node->in_count; i++) {
         group *source = joinable(self, node, i);
@@ -204,15 +213,41 @@ static void join_selective_scan(const matcher *self, int index)
     host->recurrence = NULL;
 }
 
+static void trace_anchors(const matcher *self)
+{
+    const fg_graph *graph = self->graph;
+    for (int index = 0; index < graph->node_count; index++) {
+        const fg_node *node = &graph->nodes[index];
+        int *follows = &self->follows[index];
+        *follows = fg_is_elementwise(node) ? -1 : index;
+        for (int i = 0; i < node->in_count; i++)
+            if (graph->values[node->in[i]].source == FG_FROM_NODE)
+                *follows = (int)fg_max(*follows, self->follows[graph->values[node->in[i]].producer]);
+    }
+    for (int index = graph->node_count - 1; index >= 0; index--) {
+        const fg_value *result = &graph->values[graph->nodes[index].out[0]];
+        int *meets = &self->meets[index];
+        *meets = self->follows[index];
+        for (int i = 0; fg_is_float(result->tensor.dtype) && i < result->reader_count; i++) {
+            const fg_node *reader = &graph->nodes[result->readers[i]];
+            if (fg_is_elementwise(reader))
+                *meets = (int)fg_max(*meets, self->meets[result->readers[i]]);
+            else if (reader->uses->role == FG_ROLE_PROLOGUE)
+                *meets = (int)fg_max(*meets, result->readers[i]);
+        }
+    }
+}
+
 fg_status fg_regions_match(const fg_graph *graph, bool fuse, fg_arena *arena, fg_regions *regions)
 {
     int count = graph->node_count;
-    matcher self = {graph, FG_NEW(arena, group, count)};
+    matcher self = {graph, FG_NEW(arena, group, count), FG_NEW(arena, int, count), FG_NEW(arena, int, count)};
     *regions = (fg_regions){FG_NEW(arena, fg_region, count)};
     int *members = FG_NEW(arena, int, count);
     int *next = FG_NEW(arena, int, count); /* for each position, where its next member goes */
-    if (!self.groups || !regions->list || !members || !next)
+    if (!self.groups || !self.follows || !self.meets || !regions->list || !members || !next)
         return fg_out_of_memory();
+    trace_anchors(&self);
     for (int node = 0; node < count; node++)
         place_node(&self, node, fuse);
     for (int node = 0; node < count; node++)

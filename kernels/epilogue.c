@@ -17,9 +17,9 @@ static const fg_instruction *peel(const fg_expr *expr, int *at, fg_opcode opcode
     return NULL;
 }
 
-static bool is_per_channel(const fg_problem *problem, const fg_instruction *load)
+static bool is_per_channel(const fg_problem *problem, const fg_instruction *load, fg_dtype dtype)
 {
-    if (load->opcode != FG_LOAD || load->type != FG_F32)
+    if (load->opcode != FG_LOAD || load->type != dtype)
         return false;
     const int64_t *strides = problem->slots[load->slot].strides;
     for (int axis = 0; axis < problem->rank; axis++)
@@ -28,8 +28,21 @@ static bool is_per_channel(const fg_problem *problem, const fg_instruction *load
     return true;
 }
 
-/* Matches anchor, anchor + shift, anchor * scale or anchor * scale + shift. */
-static bool match_affine(const fg_problem *problem, int at, fg_simple_epilogue *epilogue)
+static bool match_anchor(const fg_problem *problem, int at, fg_usual_epilogue *epilogue)
+{
+    const fg_instruction *code = problem->after.code;
+    epilogue->of_integers = code[at].opcode == FG_CAST && code[at].type == FG_F32;
+    epilogue->offset = -1;
+    at = epilogue->of_integers ? code[at].operands[0] : at;
+    const fg_instruction *offset = &code[code[at].operands[1]];
+    if (code[at].opcode == FG_SUB && is_per_channel(problem, offset, FG_I32)) {
+        epilogue->offset = offset->slot;
+        at = code[at].operands[0];
+    }
+    return code[at].opcode == FG_ANCHOR && code[at].type == (epilogue->of_integers ? FG_I32 : FG_F32);
+}
+
+bool fg_match_affine(const fg_problem *problem, int at, fg_usual_epilogue *epilogue)
 {
     const fg_expr *expr = &problem->after;
     const fg_instruction *top = &expr->code[at], *scale = NULL, *shift = NULL;
@@ -41,10 +54,10 @@ static bool match_affine(const fg_problem *problem, int at, fg_simple_epilogue *
         shift = peel(expr, &at, FG_ADD, FG_LOAD);
         scale = peel(expr, &at, FG_MUL, FG_LOAD);
     }
-    epilogue->scale = scale ? scale->slot : -1;
-    epilogue->shift = shift ? shift->slot : -1;
-    return expr->code[at].opcode == FG_ANCHOR && expr->code[at].type == FG_F32 &&
-           (!scale || is_per_channel(problem, scale)) && (!shift || is_per_channel(problem, shift));
+    epilogue->simple.scale = scale ? scale->slot : -1;
+    epilogue->simple.shift = shift ? shift->slot : -1;
+    return match_anchor(problem, at, epilogue) && (!scale || is_per_channel(problem, scale, FG_F32)) &&
+           (!shift || is_per_channel(problem, shift, FG_F32));
 }
 
 static bool is_number(const fg_instruction *instruction, double number)
@@ -88,15 +101,15 @@ static bool match_activated(const fg_problem *problem, int at, fg_usual_epilogue
 {
     const fg_expr *expr = &problem->after;
     *epilogue = (fg_usual_epilogue){epilogue->simple, .gain = -1, .constant_gain = 1};
-    if (match_affine(problem, at, &epilogue->simple))
+    if (fg_match_affine(problem, at, epilogue))
         return true;
     const fg_instruction *gain = peel(expr, &at, FG_MUL, FG_LOAD);
     if (gain)
         epilogue->gain = gain->slot;
     else if ((gain = peel(expr, &at, FG_MUL, FG_CONSTANT)))
         epilogue->constant_gain = (float)gain->number;
-    return (epilogue->gain < 0 || is_per_channel(problem, gain)) &&
-           match_affine(problem, peel_activation(expr, at, epilogue), &epilogue->simple);
+    return (epilogue->gain < 0 || is_per_channel(problem, gain, FG_F32)) &&
+           fg_match_affine(problem, peel_activation(expr, at, epilogue), epilogue);
 }
 
 bool fg_problem_usual_epilogue(const fg_problem *problem, fg_usual_epilogue *epilogue)
@@ -129,5 +142,5 @@ bool fg_problem_simple_epilogue(const fg_problem *problem, fg_simple_epilogue *e
     bool matches = fg_problem_usual_epilogue(problem, &usual);
     *epilogue = usual.simple;
     return matches && usual.activation == FG_ACTIVATION_NONE && usual.gain < 0 &&
-           usual.constant_gain == 1;
+           usual.constant_gain == 1 && !usual.of_integers;
 }

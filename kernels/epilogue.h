@@ -1,4 +1,4 @@
-/* The commonest epilogues of a float convolution, which kernels may keep in registers. */
+/* The commonest epilogues of a convolution, which kernels may keep in registers. */
 #pragma once
 
 #include "kernels/problem.h"
@@ -19,14 +19,19 @@ typedef enum fg_activation {
     FG_ACTIVATION_HARDSWISH
 } fg_activation;
 
-/* The same with activation(anchor * scale + shift) * gain before the residual. */
+/* The same with activation(anchor * scale + shift) * gain before the residual. Integer sums
+ * first lose an offset and become f32. */
 typedef struct fg_usual_epilogue {
     fg_simple_epilogue simple;
     fg_activation activation;
     int gain; /* a slot like the scale, or -1 for `constant_gain` */
     float constant_gain, slope;
+    bool of_integers;
+    int offset; /* a slot like the scale, but of i32; or -1 */
 } fg_usual_epilogue;
 
+/* Whether that instruction of `after` is no more than the anchor with its offset, scale and shift. */
+bool fg_match_affine(const fg_problem *problem, int at, fg_usual_epilogue *epilogue);
 /* Whether `after` has exactly that form. */
 bool fg_problem_simple_epilogue(const fg_problem *problem, fg_simple_epilogue *epilogue);
 bool fg_problem_usual_epilogue(const fg_problem *problem, fg_usual_epilogue *epilogue);

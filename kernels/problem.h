@@ -53,6 +53,7 @@ typedef struct fg_conv {
     int64_t batch, groups, channels, filters;
     int64_t x_group_stride, w_group_stride;
     fg_window window;
+    int64_t zero; /* taken from each element inside an integer X; always 0 on a GPU */
 } fg_conv;
 
 /* Whether each result along the axis reads one element, inside x. */
@@ -62,7 +63,7 @@ static inline bool fg_window_is_pointwise(const fg_window *window, int axis)
            (window->output[axis] - 1) * window->stride[axis] < window->input[axis];
 }
 
-/* X may be of any type for a maximum and is a float for a mean. A window with no element of X gives
+/* X may be of any type for a maximum, and is floats or bytes for a mean, which is f32. A window with no element of X gives
  * -inf (or the integer type's least value) or 0 / count. NaN wins a maximum. A mean divides by the
  * number of taps inside X or, under count_pad, inside X with `pad` and `pad_end`. */
 typedef struct fg_pool {

@@ -72,6 +72,13 @@ static inline fg_function fg_node_function(const fg_node *node)
     return (fg_function)node->op->variant;
 }
 
+/* Whether the node makes floats out of 8-bit codes, which take less room. */
+static inline bool fg_decodes(const fg_graph *graph, const fg_node *node)
+{
+    return fg_is_elementwise(node) && fg_is_byte(fg_node_operand(graph, node, 0)->dtype) &&
+           fg_is_float(fg_node_result(graph, node, 0)->dtype);
+}
+
 /* For fg_op.infer: gives the result the shape that all the operands broadcast to, and them their
  * uses. */
 fg_status fg_infer_broadcast(const fg_inference *inference);

@@ -41,6 +41,7 @@ typedef struct fg_conv_settings {
     fg_window window; /* the first member here and for pooling, so both can be read as `window` */
     fg_direction direction;
     int64_t groups;
+    int64_t zero; /* in the planner's graph for the CPU: taken from each byte of x, not the padding */
 } fg_conv_settings;
 
 typedef struct fg_pool_settings {

@@ -4,14 +4,12 @@
 #include "base/integer.h"
 #include "ops/op.h"
 
-static bool is_byte(fg_dtype dtype) { return dtype == FG_I8 || dtype == FG_U8; }
-
 static fg_status infer_type(const fg_inference *inference)
 {
     const fg_tensor *a = inference->x, *b = fg_operand_at(inference, 1);
     if (a->dtype == FG_BOOL)
         return fg_invalid("'%s' is bool but must be a number; add a cast", a->name);
-    if (!is_byte(a->dtype) || !is_byte(b->dtype))
+    if (!fg_is_byte(a->dtype) || !fg_is_byte(b->dtype))
         return fg_need_like_types(inference);
     inference->result->dtype = FG_I32;
     return FG_OK;

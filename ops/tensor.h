@@ -10,6 +10,8 @@ static inline bool fg_is_float(fg_dtype dtype)
     return dtype == FG_F32 || dtype == FG_F16 || dtype == FG_BF16;
 }
 
+static inline bool fg_is_byte(fg_dtype dtype) { return dtype == FG_I8 || dtype == FG_U8; }
+
 /* Kernels and exprs know a bool as a u8 that is 0 or 1. */
 static inline fg_dtype fg_kernel_type(fg_dtype dtype) { return dtype == FG_BOOL ? FG_U8 : dtype; }
 

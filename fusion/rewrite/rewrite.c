@@ -6,7 +6,7 @@
 
 /* In order. Patterns come before views move, since those leave nodes that no exporter writes. */
 static fg_rewrite_rule *const optimizations[] = {
-    fg_rule_evaluate,    fg_rule_attention, fg_rule_activations, fg_rule_norms,
+    fg_rule_evaluate, fg_rule_keep_codes, fg_rule_integer_sums, fg_rule_requantize, fg_rule_attention, fg_rule_activations, fg_rule_norms,
     fg_rule_image_means, fg_rule_padding,   fg_rule_sink_views,  fg_rule_lift_views,
     fg_rule_shuffles,    fg_rule_concats,   fg_rule_siblings};
 
@@ -128,16 +128,16 @@ static fg_status keep(fg_rewriter *self, int user_nodes, const fg_graph **rewrit
     return FG_OK;
 }
 
-static fg_status rewrite(fg_rewriter *self, fg_rewriting how)
+static fg_status rewrite(fg_rewriter *self)
 {
     FG_TRY(detach_outputs(self));
     FG_TRY(run_pass(self, fg_rule_expand));
-    bool optimize = how != FG_REWRITE_LEAST;
-    if (optimize)
-        FG_TRY(simplify(self));
-    if (how == FG_REWRITE_FOR_CPU)
+    if (!self->how.optimizes)
+        return attach_outputs(self);
+    FG_TRY(simplify(self));
+    if (self->how.avoids_subnormals)
         FG_TRY(run_pass(self, fg_rule_subnormals));
-    for (int i = 0; optimize && i < FG_COUNT(optimizations); i++) {
+    for (int i = 0; i < FG_COUNT(optimizations); i++) {
         FG_TRY(run_pass(self, optimizations[i]));
         if (self->changed)
             FG_TRY(simplify(self));
@@ -150,8 +150,9 @@ fg_status fg_rewrite(const fg_graph *graph, fg_rewriting how, fg_arena *arena,
 {
     fg_rewriter self;
     fg_status status = fg_rewriter_start(&self, graph, arena);
+    self.how = how;
     if (status == FG_OK)
-        status = rewrite(&self, how);
+        status = rewrite(&self);
     if (status == FG_OK)
         status = keep(&self, graph->node_count, rewritten);
     fg_arena_release(&self.scratch);

@@ -4,16 +4,18 @@
 
 #include "ops/graph.h"
 
-typedef enum fg_rewriting {
-    FG_REWRITE_LEAST, /* operators are only put in the forms that have solvers */
-    FG_REWRITE_EXACTLY,
-    FG_REWRITE_FOR_CPU /* also subnormal weights, which are slow there */
+/* With all of these false, operators are only put in the forms that have solvers. */
+typedef struct fg_rewriting {
+    bool optimizes;
+    /* The rest need that too. */
+    bool for_cpu;
+    bool avoids_subnormals; /* in weights */
+    unsigned widened;       /* a bit for each 16-bit type whose inner tensors become f32 */
 } fg_rewriting;
 
 /* The user's values keep their indices, and so do the inputs and outputs; a value that nothing
  * makes any more has no readers. Every node is live. Those whose results are computed from
  * constants come first, and the order does not depend on the user's.
- * The result lies in the arena, and borrows from
- * `graph`. */
+ * The result lies in the arena, and borrows from `graph`. */
 fg_status fg_rewrite(const fg_graph *graph, fg_rewriting how, fg_arena *arena,
                      const fg_graph **rewritten);

@@ -6,6 +6,7 @@
  * calls below give FG_NO_VALUE, which they all accept, and the pass ends with that status. */
 #pragma once
 
+#include "fusion/rewrite/rewrite.h"
 #include "ops/op.h"
 
 enum { FG_NO_VALUE = -1 };
@@ -27,6 +28,7 @@ typedef struct fg_succession {
 
 typedef struct fg_rewriter {
     fg_graph graph;
+    fg_rewriting how;
     fg_arena *arena; /* for what the rewritten graph keeps */
     fg_arena scratch;
     fg_status status;

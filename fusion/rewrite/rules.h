@@ -12,6 +12,12 @@ fg_rewrite_rule fg_rule_expand_indexing;
 fg_rewrite_rule fg_rule_simplify;
 /* Small results of constants become constants, so that patterns can read them. */
 fg_rewrite_rule fg_rule_evaluate;
+/* Views, maxima and nearest samples of a dequantised tensor are taken from its codes. */
+fg_rewrite_rule fg_rule_keep_codes;
+/* Convolutions, products and means of dequantised tensors become sums of their codes. */
+fg_rewrite_rule fg_rule_integer_sums;
+/* The scales and shifts on the way from integers to a quantize become one of each. */
+fg_rewrite_rule fg_rule_requantize;
 /* Two matrix products around a softmax become attention. */
 fg_rewrite_rule fg_rule_attention;
 /* GELU, SiLU and hardswish, as exporters spell them out. */

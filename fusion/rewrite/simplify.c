@@ -106,7 +106,7 @@ void fg_rule_simplify(fg_rewriter *self, const fg_node *node)
         fg_rewriter_replace(self, node->out[0],
                             fg_rewriter_add(self, "power", node->in, 1,
                                             FG_ATTRIBUTES(FG_NUMBERS("gamma", exponent))));
-    } else {
+    } else if (!fg_decodes(&self->graph, node)) { /* each reader is best left to do that */
         int first = fg_rewriter_remember(self, hash_node(self, node), node->out[0]);
         const fg_node *twin = fg_maker_of(self, first);
         for (int i = 0; twin && i < node->out_count; i++)

@@ -2,8 +2,7 @@
  * instructions over results that are still in L1. */
 #pragma once
 
-#include "kernels/cpu/isa.h"
-#include "kernels/epilogue.h"
+#include "kernels/cpu/basic/codes.h"
 #include "kernels/solver.h"
 
 typedef struct fg_cpu_program fg_cpu_program;
@@ -40,7 +39,9 @@ struct fg_cpu_program {
     int chunk;      /* elements computed at a time; a multiple of FG_MOST_LANES */
     /* One register, which has room for the widest vector past its chunk, and all, on the stack. */
     int register_bytes, stack_bytes;
-    fg_usual_epilogue usual; /* for fg_finish_block */
+    fg_usual_epilogue usual; /* for fg_finish_block, with the types of its tensors */
+    fg_dtype residual_type, result_type;
+    fg_code_program codes; /* for fg_finish_codes */
     int step_count;
     fg_cpu_step steps[FG_MAX_INSTRUCTIONS];
 };
@@ -58,7 +59,10 @@ double fg_cpu_program_cost(const fg_target *target, const fg_expr *expr, double 
 typedef void fg_cpu_evaluate(const fg_cpu_program *program, const fg_cpu_block *block);
 FG_DECLARE_KERNEL(fg_cpu_evaluate, fg_evaluate);
 FG_DECLARE_KERNEL(fg_cpu_evaluate, fg_finish_block);
+FG_DECLARE_KERNEL(fg_cpu_evaluate, fg_finish_codes);
 
-/* Whether a convolution's epilogue is a usual one, of f32 tensors with adjacent channels. Its
+/* Whether a convolution's epilogue is a usual one, of float tensors with adjacent channels. Its
  * program then takes one pass. */
 bool fg_cpu_finishes_blocks(const fg_problem *problem, fg_usual_epilogue *usual);
+/* The same for one that has an fg_code_program. */
+bool fg_cpu_finishes_codes(const fg_problem *problem);

@@ -1,4 +1,6 @@
 /* The reference for nodes that reduce a box of elements: convolutions, products and pooling. */
+#include <string.h>
+
 #include "base/integer.h"
 #include "ops/reference/family.h"
 #include "ops/rows.h"
@@ -341,6 +343,21 @@ static fg_expected wrapping_sum(const box *terms, const fg_tensor *a, const fg_t
     return sum;
 }
 
+/* A sum of products of bytes, less what the zero point of the first factors has added. */
+static fg_expected centre_sum(const fg_node *node, const totals *total, box terms,
+                              const fg_tensor *w)
+{
+    const float zero = (float)node->settings.conv.zero;
+    terms.offsets[0] = 0;
+    memset(terms.strides[0], 0, sizeof terms.strides[0]);
+    double added =
+        zero == 0 ? 0 : sum_products(terms, &(fg_tensor){.dtype = FG_F32, .data = &zero}, w, NULL).sum;
+    fg_expected sum = fg_exactly_integer((int64_t)(total->sum - added));
+    sum.low -= total->slack;
+    sum.high += total->slack;
+    return sum;
+}
+
 static fg_expected product(const fg_node *node, const fg_tensor *known, const float *slack,
                            const product_bounds *bounds, const int64_t *at)
 {
@@ -355,7 +372,7 @@ static fg_expected product(const fg_node *node, const fg_tensor *known, const fl
         bias = fg_expected_read(biases, at[node->uses[2].axis[0]] * biases->strides[0]);
     }
     if (!fg_is_float(a->dtype))
-        return fg_integer_combine(FG_SUM, FG_I32, fg_exactly_integer((int64_t)total.sum), bias);
+        return fg_integer_combine(FG_SUM, FG_I32, centre_sum(node, &total, terms, b), bias);
     /* Truncated operands shrink the sum, and add noise like the root of the squared terms. */
     double root = sqrt(total.squares);
     double mixed = bounds->mixing * fmax(bounds->typical, root);

@@ -105,7 +105,7 @@ static void check_graphs(const fg_graph *graph, const char *ops, const fg_tensor
                          fg_arena *arena, const char *text)
 {
     const fg_graph *rewritten;
-    assert_ok(fg_rewrite(graph, FG_REWRITE_FOR_CPU, arena, &rewritten));
+    assert_ok(fg_rewrite(graph, (fg_rewriting){true, true, true}, arena, &rewritten));
     fg_text listed = {arena};
     for (const fg_node *node = rewritten->nodes; node < rewritten->nodes + rewritten->node_count;
          node++)

@@ -1,7 +1,7 @@
 /* The usual epilogues of a convolution, in one pass over a block of sums. */
-#include "kernels/cpu/elements.h"
+#include "kernels/cpu/basic/finish.h"
+
 #include "kernels/cpu/functions.h"
-#include "kernels/cpu/program.h"
 
 FG_INLINE fg_floats activate(fg_activation activation, float slope, fg_floats x)
 {
@@ -20,45 +20,38 @@ FG_INLINE fg_floats activate(fg_activation activation, float slope, fg_floats x)
     }
 }
 
-FG_INLINE fg_floats load_lanes(const float *from, int64_t lanes)
+FG_INLINE void add_rows(fg_dtype dtype, fg_block_lines residual, const int64_t *row, int count,
+                        int64_t column, int64_t lanes, fg_floats *x)
 {
-    return lanes < FG_LANES ? fg_load_part(FG_F32, from, lanes) : fg_load(from);
+    FG_EACH (i, count)
+        x[i] += fg_load_lanes(
+            dtype, fg_element_at(dtype, residual.first + row[i] * residual.pitch, column), lanes);
 }
 
-FG_INLINE fg_floats load_channels(const fg_cpu_program *program, int slot, float absent,
-                                  int64_t channel, int64_t lanes)
+FG_INLINE void store_rows(fg_dtype dtype, fg_block_lines result, const int64_t *row, int count,
+                          int64_t column, int64_t lanes, const fg_floats *x)
 {
-    const float *from = slot < 0 ? &absent : program->pointers[slot];
-    return slot < 0 || !program->strides[slot][FG_AXIS_C] ? fg_splat(*from)
-                                                          : load_lanes(from + channel, lanes);
-}
-
-/* A tensor at the block's corner. */
-typedef struct lines {
-    float *first;
-    int64_t pitch;
-} lines;
-
-static lines lines_of(const fg_cpu_program *program, const fg_cpu_block *block, int slot)
-{
-    if (slot < 0)
-        return (lines){0};
-    const int64_t *strides = program->strides[slot];
-    return (lines){(float *)program->pointers[slot] + fg_offset(strides, block->at, FG_CONV_RANK),
-                   strides[block->row_axis]};
+    FG_EACH (i, count) {
+        void *to = fg_element_at(dtype, result.first + row[i] * result.pitch, column);
+        if (lanes < FG_LANES)
+            fg_store_part(dtype, to, x[i], lanes);
+        else
+            fg_store_as(dtype, to, x[i]);
+    }
 }
 
 /* One vector of channels, down the block. */
 FG_INLINE void finish_column(fg_activation activation, const fg_cpu_program *program,
-                             const fg_cpu_block *block, lines residual, lines result,
-                             int64_t column, int64_t lanes)
+                             const fg_cpu_block *block, fg_block_lines residual,
+                             fg_block_lines result, int64_t column, int64_t lanes)
 {
     const fg_usual_epilogue *usual = &program->usual;
     int64_t channel = block->at[FG_AXIS_C] + column, rows = block->rows, pitch = block->pitch;
-    fg_floats scale = load_channels(program, usual->simple.scale, 1, channel, lanes);
-    fg_floats shift = load_channels(program, usual->simple.shift, -0.0f, channel, lanes);
-    fg_floats gain = load_channels(program, usual->gain, usual->constant_gain, channel, lanes);
+    const fg_affine affine = fg_load_affine(program, channel, lanes);
+    fg_floats gain = fg_load_channels(program, usual->gain, usual->constant_gain, channel, lanes);
     fg_floats low = fg_splat(usual->simple.low), high = fg_splat(usual->simple.high);
+    const fg_dtype residual_type = program->residual_type, result_type = program->result_type;
+    const bool of_integers = usual->of_integers;
     float slope = usual->slope;
     const float *sums = (const float *)block->anchors + column;
     /* Past the last row, it is taken again. */
@@ -68,19 +61,21 @@ FG_INLINE void finish_column(fg_activation activation, const fg_cpu_program *pro
         int64_t row[FG_PANEL_VECTORS];
         FG_EACH (i, together) {
             row[i] = fg_min(first + i, rows - 1);
-            x[i] = fg_fma(load_lanes(sums + row[i] * pitch, lanes), scale, shift);
-            x[i] = activate(activation, slope, x[i]) * gain;
+            x[i] = fg_load_lanes(FG_F32, sums + row[i] * pitch, lanes);
         }
-        if (residual.first)
+        if (of_integers)
             FG_EACH (i, together)
-                x[i] += load_lanes(residual.first + row[i] * residual.pitch + column, lanes);
-        FG_EACH (i, together) {
-            float *to = result.first + row[i] * result.pitch + column;
-            if (lanes < FG_LANES)
-                fg_store_part(FG_F32, to, fg_clamp(x[i], low, high), lanes);
-            else
-                fg_store(to, fg_clamp(x[i], low, high));
-        }
+                x[i] = fg_apply_affine(affine, true, x[i]);
+        else
+            FG_EACH (i, together)
+                x[i] = fg_apply_affine(affine, false, x[i]);
+        FG_EACH (i, together)
+            x[i] = activate(activation, slope, x[i]) * gain;
+        if (residual.first)
+            FG_WITH_FLOAT_TYPE(residual_type, add_rows, residual, row, together, column, lanes, x);
+        FG_EACH (i, together)
+            x[i] = fg_clamp(x[i], low, high);
+        FG_WITH_FLOAT_TYPE(result_type, store_rows, result, row, together, column, lanes, x);
     }
 }
 
@@ -91,8 +86,8 @@ FG_INTERLEAVED void FG_NAME(fg_finish_block)(const fg_cpu_program *program,
         FG_NAME(fg_evaluate)(program, block);
         return;
     }
-    lines residual = lines_of(program, block, program->usual.simple.residual);
-    lines result = lines_of(program, block, program->usual.simple.result);
+    fg_block_lines residual = fg_lines_of(program, block, program->usual.simple.residual, program->residual_type);
+    fg_block_lines result = fg_lines_of(program, block, program->usual.simple.result, program->result_type);
     fg_activation activation = program->usual.activation;
     for (int64_t column = 0; column < block->count; column += FG_LANES) {
         int64_t lanes = block->count - column;

@@ -1,2 +1,3 @@
-sources += files('conv_plain.c', 'map.c', 'pool.c', 'program.c', 'solvers.c')
-cpu_kernel_sources += files('arithmetic.c', 'evaluate.c', 'finish.c', 'pool_kernel.c', 'transfer.c')
+sources += files('codes.c', 'conv_plain.c', 'map.c', 'pool.c', 'program.c', 'solvers.c')
+cpu_kernel_sources += files('arithmetic.c', 'evaluate.c', 'finish.c', 'finish_codes.c',
+  'pool_kernel.c', 'transfer.c')

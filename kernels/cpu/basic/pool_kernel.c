@@ -65,6 +65,8 @@ FG_INLINE void pool_vectors(fg_dtype dtype, operation how, const patch *under, i
                     const void *x = fg_element_at(dtype, under->first, offset + v * FG_LANES);
                     fg_floats value = !lanes ? fg_load_as(dtype, x)
                                              : fg_gather(dtype, x, under->channel_stride, lanes);
+                    if (how == MEAN && fg_is_byte(dtype))
+                        value = __builtin_convertvector((fg_ints)value, fg_floats);
                     sums[v] = combine(how, sums[v], value);
                 }
                 if (how == MEAN && ++run % RUN == 0) {
@@ -131,11 +133,13 @@ static void pool_patch(const fg_pool_parameters *given, const patch *under, int6
 {
     fg_dtype dtype = given->dtype;
     if (given->pool.reduction == FG_MEAN)
-        FG_WITH_FLOAT_TYPE(dtype, pool_line, MEAN, under, count, results);
+        FG_WITH_LANE_TYPE(dtype, pool_line, MEAN, under, count, results);
     else if (fg_is_float(dtype))
         FG_WITH_FLOAT_TYPE(dtype, pool_line, FLOAT_MAXIMUM, under, count, results);
     else if (dtype == FG_I64)
         pool_longs(under, count, results);
+    else if (dtype == FG_U8)
+        pool_line(FG_U8, INTEGER_MAXIMUM, under, count, results);
     else
         pool_line(dtype, INTEGER_MAXIMUM, under, count, results);
 }

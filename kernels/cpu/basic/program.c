@@ -112,14 +112,65 @@ _Static_assert(ANCHOR_STACK_BYTES >=
 static bool is_vectors(const fg_problem *problem, int slot)
 {
     const fg_operand *operand = &problem->slots[slot];
-    return operand->dtype == FG_F32 && operand->strides[FG_AXIS_C] == 1;
+    return fg_is_float(operand->dtype) && operand->strides[FG_AXIS_C] == 1;
 }
 
 bool fg_cpu_finishes_blocks(const fg_problem *problem, fg_usual_epilogue *usual)
 {
-    return problem->anchor == FG_ANCHOR_CONV && fg_is_float(problem->slots[FG_SLOT_X].dtype) &&
+    return problem->anchor == FG_ANCHOR_CONV &&
            fg_problem_usual_epilogue(problem, usual) && is_vectors(problem, usual->simple.result) &&
            (usual->simple.residual < 0 || is_vectors(problem, usual->simple.residual));
+}
+
+bool fg_cpu_finishes_codes(const fg_problem *problem)
+{
+    fg_code_program codes;
+    return fg_codes_match(problem, &(fg_usual_epilogue){0}, &codes, &(fg_code_places){0});
+}
+
+/* Evaluates the instruction `at` for every value of the byte `from`. */
+static void tabulate(fg_isa isa, const fg_expr *expr, int from, int at, fg_code_table *table)
+{
+    enum { COUNT = sizeof table->entries };
+    fg_dtype dtype = expr->code[from].type;
+    fg_expr function = {0};
+    int copied[FG_MAX_INSTRUCTIONS] = {0};
+    copied[from] = 1 + fg_expr_add(&function, (fg_instruction){FG_ANCHOR, dtype});
+    fg_expr_extract(expr, at, &function, copied);
+    fg_cpu_program program = {.rank = 1, .streamed = -1};
+    translate(&function, ANCHOR_STACK_BYTES, &program);
+    int32_t bytes[COUNT], values[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        bytes[i] = i + (int32_t)fg_dtype_least(dtype);
+    const fg_cpu_block block = {
+        .row_axis = 1, .count = COUNT, .rows = 1, .anchors = bytes, .values = values, .pitch = COUNT};
+    FG_PICK(isa, fg_evaluate)(&program, &block);
+    table->is_identity = true;
+    for (int i = 0; i < COUNT; i++) {
+        table->entries[i] = (uint8_t)values[i];
+        table->is_identity &= table->entries[i] == i;
+    }
+}
+
+/* Gives the function that runs `after`, and fills what that needs beside the steps. */
+static fg_cpu_evaluate *choose_pass(fg_isa isa, const fg_problem *problem, fg_cpu_program *program)
+{
+    const fg_simple_epilogue *simple = &program->usual.simple;
+    if (fg_cpu_finishes_blocks(problem, &program->usual)) {
+        program->result_type = problem->slots[simple->result].dtype;
+        program->residual_type = simple->residual < 0 ? FG_F32 : problem->slots[simple->residual].dtype;
+        return FG_PICK(isa, fg_finish_block);
+    }
+    fg_code_program *codes = &program->codes;
+    fg_code_places places;
+    if (!fg_codes_match(problem, &program->usual, codes, &places))
+        return FG_PICK(isa, fg_evaluate);
+    if (codes->residual >= 0)
+        tabulate(isa, &problem->after, places.first, places.addend, &codes->addend);
+    for (int i = 0; i < codes->result_count; i++)
+        tabulate(isa, &problem->after, codes->results[i].follows_sum ? places.sum : places.first,
+                 places.results[i], &codes->results[i].table);
+    return FG_PICK(isa, fg_finish_codes);
 }
 
 void fg_cpu_program_bind(fg_recipe *recipe, fg_launch *launch, const fg_target *target,
@@ -127,9 +178,7 @@ void fg_cpu_program_bind(fg_recipe *recipe, fg_launch *launch, const fg_target *
                          fg_cpu_program *program)
 {
     fg_isa isa = fg_isa_of(target);
-    program->run = expr == &problem->after && fg_cpu_finishes_blocks(problem, &program->usual)
-                       ? FG_PICK(isa, fg_finish_block)
-                       : FG_PICK(isa, fg_evaluate);
+    program->run = expr == &problem->after ? choose_pass(isa, problem, program) : FG_PICK(isa, fg_evaluate);
     program->rank = problem->rank;
     for (int slot = 0; slot < problem->slot_count; slot++) {
         fg_launch_point(recipe, launch, &program->pointers[slot],

@@ -223,6 +223,25 @@ static fg_finish describe_finish(const work_item *item, const pixel_strip *strip
             (int)(fg_min(item->dense->panel, item->filter_count - column) - 1) % FG_LANES + 1};
 }
 
+/* What the zero point adds to each sum of a region, over the taps that lie inside X. */
+static void centre_sums(const work_item *item, const fg_window_region *region, float *initial)
+{
+    const fg_dense *dense = item->dense;
+    const int64_t *kernel = dense->kernel, *first = region->first_tap, *end = region->end_tap;
+    const float *taps = dense->weights + dense->groups * dense->padded_filters * dense->sum.depth +
+                        item->group * fg_product(kernel, FG_SPATIAL) * dense->padded_filters;
+    for (int64_t column = 0; column < item->filter_count; column += FG_LANES) {
+        fg_bits sum = {0};
+        for (int64_t d = first[0]; d < end[0]; d++)
+            for (int64_t h = first[1]; h < end[1]; h++)
+                for (int64_t w = first[2]; w < end[2]; w++)
+                    sum += (fg_bits)fg_load(taps + item->filter + column +
+                                            ((d * kernel[1] + h) * kernel[2] + w) *
+                                                dense->padded_filters);
+        fg_store(initial + column, (fg_floats)sum);
+    }
+}
+
 static void multiply_strip(const work_item *item, const sum_chunk *chunk, const pixel_strip *strip)
 {
     const fg_dense *dense = item->dense;
@@ -240,7 +259,12 @@ static void multiply_strip(const work_item *item, const sum_chunk *chunk, const 
     int depth = list_runs(&dense->sum, chunk, strip->region, runs, &call.run_count);
     if (!depth && call.add && !call.finish)
         return;
+    float initial[FG_BLOCK_FILTERS];
+    bool centres = dense->centres && chunk->opens;
+    if (centres)
+        centre_sums(item, strip->region, initial);
     for (int column = 0; column < item->filter_count; column += dense->panel) {
+        call.initial = centres ? initial + column : NULL;
         int64_t filter = item->filter + column;
         call.panel = dense->weights + panel_place(item, filter, chunk->first);
         call.columns = panel_columns(dense, filter);

@@ -54,6 +54,10 @@ typedef struct fg_dense {
     fg_word word;
     const char *x;
     const float *weights; /* [group][panel][depth][the panel's columns] */
+    /* Where X has a zero point, what each tap's share of it adds to a sum follows the weights, as
+     * i32 in [group][tap][padded_filters]. */
+    bool centres;
+    int64_t kernel[FG_SPATIAL];
     float *partial_sums;  /* [split][group][pixel][padded_filters]; NULL for one split */
     /* The first word of a pixel's window, in bytes from x. It may lie outside X. */
     int64_t window_origin, pixel_steps[FG_PIXEL_RANK], group_step;
@@ -92,6 +96,7 @@ typedef struct fg_dense_packing {
     const char *from;
     float *to;
     int64_t group_stride, channels, filters, padded_filters, panel;
+    int64_t zero, groups, kernel[FG_SPATIAL];
     fg_dense_sum sum;
 } fg_dense_packing;
 
@@ -99,4 +104,4 @@ FG_DECLARE_KERNEL(fg_work, fg_dense_pack);
 /* Its inverse for f32, which writes `from`. */
 fg_work fg_dense_unpack;
 /* The bytes of W, if that inverse would write every one of them; otherwise 0. */
-int64_t fg_dense_unpacked_bytes(const fg_dense_packing *packing, int64_t groups);
+int64_t fg_dense_unpacked_bytes(const fg_dense_packing *packing);

@@ -43,6 +43,24 @@ static void pack_part(const fg_dense_packing *packing, int part, const char *fro
     } while (fg_advance(at, size, FG_SUM_RANK));
 }
 
+/* `to` is at the first tap's first filter. */
+static void sum_taps(const fg_dense_packing *packing, const int8_t *from, int64_t filters,
+                     int64_t columns, uint32_t *to)
+{
+    const int64_t *strides = packing->operand.strides;
+    for (int64_t filter = 0; filter < columns; filter++) {
+        int64_t tap[FG_SPATIAL] = {0}, place = filter;
+        do {
+            int64_t first = filter * strides[FG_AXIS_N] + fg_offset(strides + FG_AXIS_D, tap, FG_SPATIAL);
+            int64_t sum = 0;
+            for (int64_t channel = 0; filter < filters && channel < packing->channels; channel++)
+                sum += from[first + channel * strides[FG_AXIS_C]];
+            to[place] = (uint32_t)(-packing->zero * sum);
+            place += packing->padded_filters;
+        } while (fg_advance(tap, packing->kernel, FG_SPATIAL));
+    }
+}
+
 void FG_NAME(fg_dense_pack)(const void *argument, size_t item, size_t worker)
 {
     (void)worker;
@@ -62,12 +80,34 @@ void FG_NAME(fg_dense_pack)(const void *argument, size_t item, size_t worker)
     for (int64_t i = 0; packing->word == FG_WORD_I8_QUAD && i < columns * packing->sum.depth;
          i += FG_LANES)
         fg_store(to + i, (fg_floats)((fg_bits)fg_load(to + i) ^ 0x80808080u));
+    int64_t lines = packing->groups * packing->sum.depth + group * fg_product(packing->kernel, FG_SPATIAL);
+    if (packing->zero)
+        sum_taps(packing, (const int8_t *)from, filters, columns,
+                 (uint32_t *)packing->to + lines * packing->padded_filters + filter);
+}
+
+/* Makes one word of each pixel of a few planes of bytes. The last vector overlaps the one before. */
+static void join_planes(const fg_dense_staging *staging, const char *from, int64_t count, float *to)
+{
+    for (int64_t next = 0; next < count; next += FG_LANES) {
+        int64_t i = fg_min(next, count - FG_LANES);
+        fg_bits words = {0};
+        for (int64_t plane = staging->channels - 1; plane >= 0; plane--)
+            words = words << 8 |
+                    (fg_bits)fg_extend_bytes(FG_U8, from + plane * staging->channel_stride + i);
+        fg_store(to + i, (fg_floats)words);
+    }
 }
 
 void FG_NAME(fg_stage_line)(const fg_dense_staging *staging, const int64_t *at, int64_t count,
                             char *to)
 {
     int parts = fg_word_parts(staging->word);
+    int64_t source = fg_offset(staging->strides, at, LAST + 1);
+    if (parts == 4 && staging->channels <= parts && staging->strides[LAST] == 1 && count >= FG_LANES) {
+        join_planes(staging, staging->from + source, count, (float *)to);
+        return;
+    }
     fg_word_copy copy = {.dtype = staging->dtype,
                          .word = staging->word,
                          .lines = count,
@@ -78,7 +118,6 @@ void FG_NAME(fg_stage_line)(const fg_dense_staging *staging, const int64_t *at, 
                          .spacing = 1};
     if (copy.pitch > copy.count)
         memset(to, 0, (size_t)(count * copy.pitch / parts * FG_WORD_BYTES));
-    int64_t source = fg_offset(staging->strides, at, LAST + 1);
     FG_NAME(fg_copy_words)
     (&copy, staging->from + source * (int64_t)fg_dtype_size(staging->dtype), to);
 }

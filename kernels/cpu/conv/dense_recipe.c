@@ -129,6 +129,8 @@ void fg_dense_describe(const fg_task *task, const fg_config *config, fg_dense *d
     dense->group_step = view.group_stride;
     dense->sum = order_sum(conv, &view, config);
     dense->groups = conv->groups;
+    dense->centres = conv->zero != 0;
+    memcpy(dense->kernel, window->kernel, sizeof dense->kernel);
     dense->pixels = conv->batch * fg_product(window->output, FG_SPATIAL);
     dense->filters = conv->filters;
     dense->padded_filters = fg_round_up(conv->filters, fg_isa_lanes(fg_isa_of(task->target)));
@@ -150,7 +152,8 @@ static fg_buffer pack_weights(const fg_task *task, const fg_dense *dense, fg_rec
     const fg_conv *conv = &task->problem->conv;
     const fg_operand *w = &task->problem->slots[FG_SLOT_W];
     fg_isa isa = fg_isa_of(task->target);
-    int64_t words = dense->groups * dense->padded_filters * dense->sum.depth;
+    int64_t taps = dense->centres ? fg_product(dense->kernel, FG_SPATIAL) : 0;
+    int64_t words = dense->groups * dense->padded_filters * (dense->sum.depth + taps);
     fg_buffer packed = fg_recipe_buffer(recipe, w->constant ? FG_SPACE_PACKED : FG_SPACE_SCRATCH,
                                         words * FG_WORD_BYTES);
     fg_launch *launch = fg_recipe_launch(recipe, "dense_pack.c", FG_PICK_NAME(isa, fg_dense_pack),
@@ -165,10 +168,12 @@ static fg_buffer pack_weights(const fg_task *task, const fg_dense *dense, fg_rec
                                   .filters = conv->filters,
                                   .padded_filters = dense->padded_filters,
                                   .panel = dense->panel,
+.zero = conv->zero, .groups = conv->groups,
                                   .sum.depth = dense->sum.depth};
+    memcpy(packing->kernel, dense->kernel, sizeof packing->kernel);
     memcpy(packing->sum.tap_axis, dense->sum.tap_axis, sizeof dense->sum.tap_axis);
     memcpy(packing->sum.size, dense->sum.size, sizeof dense->sum.size);
-    launch->unpacked_bytes = fg_dense_unpacked_bytes(packing, conv->groups);
+    launch->unpacked_bytes = fg_dense_unpacked_bytes(packing);
     launch->unpack = launch->unpacked_bytes ? fg_dense_unpack : NULL;
     fg_launch_point(recipe, launch, &packing->from, fg_slot(FG_SLOT_W));
     fg_launch_point(recipe, launch, &packing->to, packed);

@@ -10,10 +10,10 @@ static int64_t sum_stride(const fg_dense_packing *packing, int axis)
     return packing->operand.strides[tap < 0 ? FG_AXIS_C : FG_AXIS_D + tap];
 }
 
-int64_t fg_dense_unpacked_bytes(const fg_dense_packing *packing, int64_t groups)
+int64_t fg_dense_unpacked_bytes(const fg_dense_packing *packing)
 {
     enum { AXES = FG_SUM_RANK + 2 };
-    int64_t sizes[AXES] = {groups, packing->filters};
+    int64_t sizes[AXES] = {packing->groups, packing->filters};
     int64_t strides[AXES] = {packing->group_stride, packing->operand.strides[FG_AXIS_N]};
     for (int axis = 0; axis < FG_SUM_RANK; axis++) {
         sizes[2 + axis] = packing->sum.size[axis];

@@ -7,7 +7,9 @@
 static bool match(const fg_problem *problem, fg_simple_epilogue *simple)
 {
     return fg_cpu_finishes_blocks(problem, &(fg_usual_epilogue){0}) &&
-           fg_problem_simple_epilogue(problem, simple);
+           fg_problem_simple_epilogue(problem, simple) &&
+           problem->slots[simple->result].dtype == FG_F32 &&
+           (simple->residual < 0 || problem->slots[simple->residual].dtype == FG_F32);
 }
 
 void fg_epilogue_bind(const fg_task *task, fg_recipe *recipe, fg_launch *launch,
@@ -50,6 +52,8 @@ double fg_epilogue_cost(const fg_task *task, int64_t rows)
         return (curves ? model.curve_operations : 2 * model.register_operations) * count /
                target->vector_rate;
     }
+    if (fg_cpu_finishes_codes(problem))
+        return 3 * model.register_operations * count / target->vector_rate;
     double pixels = count / (double)fg_min(problem->conv.filters, 64);
     double cost = fg_cpu_program_cost(target, &problem->after, count) +
                   pixels * (model.pixel_us + model.call_us / (double)rows);

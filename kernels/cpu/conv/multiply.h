@@ -74,6 +74,7 @@ typedef struct fg_product_call {
     float *sums;
     const int64_t *sum_rows; /* in words */
     bool add;
+    const float *initial; /* NULL, or what every row of integer sums starts from */
     const fg_finish *finish;
     /* A hint: the call draws memory into cache from `ahead` on, by `ahead_step` bytes at each
      * fetch. The addresses need not be valid. */

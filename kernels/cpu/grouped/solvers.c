@@ -10,13 +10,14 @@ enum { DEPTHWISE, GROUPED };
 enum { BLOCK, PREFETCH }; /* the configuration: vectors in a block, and whether to prefetch */
 
 enum { LONGEST_SUM = FG_FOLDED_TAPS * FG_FOLDED_TAPS };
+enum { EXACT_SUM = 512 }; /* of products of bytes, which are added as f32 */
 
 enum { TALLEST_BAND = 32, LONGEST_RANGE = 256 }; /* output rows and columns in a work item */
 
 /* How a problem is laid over vectors. */
 typedef struct arrangement {
     fg_fetch fetch;
-    bool converts; /* X is first copied to packed f32 channels */
+    bool converts; /* X is first copied to packed channels, of f32 if it is a float */
     bool folds;
     fg_dtype x_type;
     int lanes, width;
@@ -39,8 +40,10 @@ static bool applies(const fg_task *task, fg_reason *why)
         return fg_refuse(why,
                          "needs %s one channel or filter a group, got %" PRId64 " and %" PRId64,
                          depthwise ? "more than" : "no more than", conv->channels, conv->filters);
-    if (!fg_is_float(type))
-        return fg_refuse(why, "needs floats, got %s", fg_dtype_name(type));
+    int lanes = fg_isa_lanes(fg_isa_of(task->target));
+    if (!fg_is_float(type) && !(depthwise && conv->groups >= lanes && sum_length(conv) <= EXACT_SUM))
+        return fg_refuse(why, "needs floats, or %d depthwise filters of at most %d taps, got %s",
+                         lanes, EXACT_SUM, fg_dtype_name(type));
     if (sum_length(conv) > LONGEST_SUM)
         return fg_refuse(why, "needs at most %d terms in a sum, got %" PRId64, LONGEST_SUM,
                          sum_length(conv));
@@ -66,7 +69,7 @@ static arrangement arrange(const fg_task *task)
         plan.vectors = conv->groups * fg_divide_up(conv->filters, lanes);
     }
     plan.converts |= x->dtype != FG_F32 && plan.fetch != FG_FETCH_PACKED;
-    plan.x_type = plan.converts ? FG_F32 : x->dtype;
+    plan.x_type = plan.converts && fg_is_float(x->dtype) ? FG_F32 : x->dtype;
     plan.folds = plan.x_type == FG_F32 && sum_length(conv) > FG_LONGEST_FLOAT_SUM;
     return plan;
 }
@@ -209,7 +212,9 @@ static double cost(const fg_task *task, const fg_config *config)
     if (config->values[PREFETCH] != wants_prefetching(task))
         work *= model.prefetch_slowdown;
     fg_simple_epilogue epilogue;
-    if (!finishes_in_registers(problem, &plan, &epilogue))
+    if (fg_cpu_finishes_codes(problem))
+        work += model.result_cycles * (double)fg_problem_count(problem) / plan.lanes / FG_CYCLES_PER_US;
+    else if (!finishes_in_registers(problem, &plan, &epilogue))
         work += fg_cpu_program_cost(target, &problem->after, (double)fg_problem_count(problem));
     double total =
         fg_items_cost(target, work / target->units, count_items(task)) + fg_traffic_cost(task);
@@ -223,8 +228,8 @@ static double cost(const fg_task *task, const fg_config *config)
     return total;
 }
 
-/* Copies X to scratch as f32 with its channels packed, and sets the copy's strides. */
-static fg_buffer convert_input(const fg_task *task, int64_t *strides, fg_recipe *recipe)
+/* Copies X to scratch with its channels packed, and sets the copy's strides. */
+static fg_buffer convert_input(const fg_task *task, fg_dtype dtype, int64_t *strides, fg_recipe *recipe)
 {
     const fg_conv *conv = &task->problem->conv;
     const int64_t *input = conv->window.input;
@@ -236,14 +241,14 @@ static fg_buffer convert_input(const fg_task *task, int64_t *strides, fg_recipe 
     /* The groups make one more axis, after the others. */
     const int64_t shape[] = {conv->batch, conv->channels, input[0],
                              input[1],    input[2],       conv->groups};
-    fg_operand from = task->problem->slots[FG_SLOT_X], to = {.dtype = FG_F32};
+    fg_operand from = task->problem->slots[FG_SLOT_X], to = {.dtype = dtype};
     memcpy(to.strides, strides, FG_CONV_RANK * sizeof *strides);
     from.strides[FG_CONV_RANK] = conv->x_group_stride;
     to.strides[FG_CONV_RANK] = conv->channels;
     fg_problem copy;
     fg_problem_copy(&copy, FG_COUNT(shape), shape, &from, &to, task->problem->wide);
     const fg_buffer buffers[] = {fg_slot(FG_SLOT_X),
-                                 fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, 4 * input_count(conv))};
+                                 fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, (int64_t)fg_dtype_size(dtype) * input_count(conv))};
     fg_cpu_append_map(task->target, &copy, buffers, recipe);
     return buffers[1];
 }
@@ -297,7 +302,7 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     fg_buffer weights = pack_weights(task, &plan, recipe);
     int64_t strides[FG_CONV_RANK];
     memcpy(strides, problem->slots[FG_SLOT_X].strides, sizeof strides);
-    fg_buffer x = plan.converts ? convert_input(task, strides, recipe) : fg_slot(FG_SLOT_X);
+    fg_buffer x = plan.converts ? convert_input(task, plan.x_type, strides, recipe) : fg_slot(FG_SLOT_X);
     size_t bytes = sizeof(fg_grouped_parameters) + (size_t)plan.vectors * sizeof(fg_filter_vector);
     fg_launch *launch =
         fg_recipe_launch(recipe, "strips.c", FG_PICK_NAME(isa, fg_grouped_conv), bytes);

@@ -20,7 +20,7 @@ typedef struct fg_strip {
     int64_t vector_weights, depth_weights;
     int64_t column; /* of `x` */
     const fg_window *window;
-    fg_ints sources; /* FG_FETCH_PERMUTED: each lane's group's first channel */
+    fg_ints sources; /* FG_FETCH_PERMUTED: each lane's group's first channel. Bytes: their zero. */
 
     /* Lane 0 of a vector is at its `filter` in these. The last three may be NULL. */
     float *result;
@@ -70,6 +70,8 @@ FG_INLINE fg_floats fg_strip_fetch(fg_strip_form form, const char *x, fg_ints so
     if (form.fetch == FG_FETCH_BROADCAST)
         return fg_splat(*(const float *)x);
     fg_floats loaded = fg_load_as(form.x_type, x);
+    if (fg_is_byte(form.x_type))
+        return __builtin_convertvector((fg_ints)loaded - sources, fg_floats);
     return form.fetch == FG_FETCH_PACKED ? loaded : fg_permute(loaded, sources);
 }
 
@@ -227,6 +229,9 @@ FG_INLINE void fg_strip_compute(fg_strip_form form, const fg_strip *strip)
         if (form.folds)
             FG_EACH (i, form.outputs)
                 sums[i] += totals.sums[i];
+        if (fg_is_byte(form.x_type))
+            FG_EACH (i, form.outputs)
+                sums[i] = (fg_floats)__builtin_convertvector(sums[i], fg_ints);
         fg_strip_finish(form, strip, vector->filter, sums);
     }
 }

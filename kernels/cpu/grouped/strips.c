@@ -19,7 +19,8 @@ enum { FOLDS = -1 }; /* in place of the stride, for a form that folds its sums *
 #define FORMS(X) \
     F32_FORMS(X, PACKED) F32_FORMS(X, PERMUTED) F32_FORMS(X, BROADCAST) \
     SHORT(X, PACKED, F32, 3, 2) LONG(X, PACKED, F32, 5, 1) X(PACKED, F32, 5, 2, 7) \
-    LONG(X, PACKED, F32, 7, 1) HALF_FORMS(X, F16) HALF_FORMS(X, BF16)
+    LONG(X, PACKED, F32, 7, 1) HALF_FORMS(X, F16) HALF_FORMS(X, BF16) \
+    HALF_FORMS(X, U8) X(PACKED, U8, 3, 1, 10) X(PACKED, U8, 5, 1, 7) X(PACKED, I8, 0, 0, 7)
 /* clang-format on */
 
 #define FORM(fetch, type, span, stride, outputs)                              \
@@ -104,6 +105,7 @@ static fg_strip start_strips(const fg_grouped_parameters *given)
     strip.vector_weights = window->kernel[0] * strip.depth_weights;
     for (int lane = 0; lane < given->width && given->fetch == FG_FETCH_PERMUTED; lane++)
         strip.sources[lane] = lane / (int)conv->filters * (int)conv->channels;
+    strip.sources += (int32_t)conv->zero;
     return strip;
 }
 
@@ -243,7 +245,8 @@ FG_INLINE fg_floats gather_taps(fg_dtype type, const void *tap, const int64_t *s
     for (int lane = 0; lane < count; lane++)
         fg_copy_elements(type, fg_element_at(type, &staged, lane), 1,
                          fg_element_at(type, tap, starts[lane]), 1, 1);
-    return fg_load_as(type, &staged);
+    fg_floats taps = fg_load_as(type, &staged);
+    return fg_is_byte(type) ? __builtin_convertvector((fg_ints)taps, fg_floats) : taps;
 }
 
 void FG_NAME(fg_grouped_pack)(const void *argument, size_t item, size_t worker)
@@ -265,7 +268,7 @@ void FG_NAME(fg_grouped_pack)(const void *argument, size_t item, size_t worker)
     fg_dtype type = given->dtype;
     do {
         const void *tap = fg_element_at(type, given->source, fg_offset(steps, at, FG_COUNT(shape)));
-        fg_store(to, FG_WITH_FLOAT_TYPE(type, gather_taps, tap, starts, given->width));
+        fg_store(to, FG_WITH_LANE_TYPE(type, gather_taps, tap, starts, given->width));
         to += FG_LANES;
     } while (fg_advance(at, shape, FG_COUNT(shape)));
 }

@@ -75,6 +75,17 @@ FG_INLINE fg_bytes fg_pack_bytes(fg_bits bits)
     return (fg_bytes)_mm_cvtsi128_si64(_mm_packus_epi16(halves, halves));
 }
 
+#define fg_encode fg_encode
+FG_INLINE fg_floats fg_encode(const fg_floats values[4])
+{
+    __m256i whole[4];
+    FG_EACH (i, 4)
+        whole[i] = _mm256_cvtps_epi32(fg_lesser(fg_splat(255), values[i]));
+    __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(whole[0], whole[1]),
+                                        _mm256_packs_epi32(whole[2], whole[3]));
+    return fg_permute((fg_floats)bytes, fg_lane_numbers() % 2 * 4 + fg_lane_numbers() / 2);
+}
+
 #define fg_half_as_longs fg_half_as_longs
 FG_INLINE fg_longs fg_half_as_longs(fg_ints lanes, int half)
 {

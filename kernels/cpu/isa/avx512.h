@@ -79,6 +79,44 @@ FG_INLINE fg_ints fg_extend_bytes(fg_dtype dtype, const void *from)
     return (fg_ints)(dtype == FG_I8 ? _mm512_cvtepi8_epi32(bytes) : _mm512_cvtepu8_epi32(bytes));
 }
 
+#define fg_encode fg_encode
+FG_INLINE fg_floats fg_encode(const fg_floats values[4])
+{
+    __m512i whole[4];
+    FG_EACH (i, 4)
+        whole[i] = _mm512_cvtps_epi32(fg_lesser(fg_splat(255), values[i]));
+    __m512i bytes = _mm512_packus_epi16(_mm512_packs_epi32(whole[0], whole[1]),
+                                        _mm512_packs_epi32(whole[2], whole[3]));
+    return fg_permute((fg_floats)bytes, fg_lane_numbers() % 4 * 4 + fg_lane_numbers() / 4);
+}
+
+/* For the low byte of each pair, the pair of entries that holds its own, moved to the low byte. */
+FG_INLINE __m512i fg_look_up_pairs(const uint8_t *table, __m512i codes)
+{
+    __m512i places = _mm512_srli_epi16(codes, 1), halves[2];
+    FG_EACH (i, 2)
+        halves[i] = _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128 * i), places,
+                                              _mm512_loadu_si512(table + 128 * i + 64));
+    __m512i pairs = _mm512_mask_mov_epi16(
+        halves[0], _mm512_test_epi16_mask(codes, _mm512_set1_epi16(128)), halves[1]);
+    return _mm512_mask_srli_epi16(pairs, _mm512_test_epi16_mask(codes, _mm512_set1_epi16(1)), pairs,
+                                  8);
+}
+
+#define fg_look_up fg_look_up
+FG_INLINE fg_floats fg_look_up(const uint8_t *table, fg_floats codes)
+{
+    __m512i high = fg_look_up_pairs(table, _mm512_srli_epi16((__m512i)codes, 8));
+    return (fg_floats)_mm512_mask_mov_epi8(fg_look_up_pairs(table, (__m512i)codes),
+                                           0xaaaaaaaaaaaaaaaa, _mm512_slli_epi16(high, 8));
+}
+
+#define fg_load_bytes fg_load_bytes
+FG_INLINE fg_floats fg_load_bytes(const void *from, int64_t count)
+{
+    return (fg_floats)_mm512_maskz_loadu_epi8(~0ull >> (64 - count), from);
+}
+
 #define fg_half_as_longs fg_half_as_longs
 FG_INLINE fg_longs fg_half_as_longs(fg_ints lanes, int half)
 {
@@ -90,8 +128,7 @@ FG_INLINE fg_longs fg_half_as_longs(fg_ints lanes, int half)
 #define fg_load_first fg_load_first
 FG_INLINE fg_floats fg_load_first(fg_dtype dtype, const void *from, int64_t count)
 {
-    int64_t bytes = count * fg_element_bytes(dtype);
-    return (fg_floats)_mm512_maskz_loadu_epi8(~0ull >> (64 - bytes), from);
+    return fg_load_bytes(from, count * fg_element_bytes(dtype));
 }
 
 #define fg_store_first fg_store_first

@@ -136,6 +136,41 @@ FG_INLINE fg_ints fg_extend_bytes(fg_dtype dtype, const void *from)
 FG_INLINE fg_bytes fg_pack_bytes(fg_bits bits) { return __builtin_convertvector(bits, fg_bytes); }
 #endif
 
+/* Four vectors, rounded to u8 and in order. NaN gives 0. */
+#ifndef fg_encode
+FG_INLINE fg_floats fg_encode(const fg_floats values[4])
+{
+    fg_bytes parts[4];
+    FG_EACH (i, 4) {
+        fg_floats within = fg_lesser(fg_greater(values[i], fg_splat(0)), fg_splat(255));
+        parts[i] = fg_pack_bytes((fg_bits)(within + 0x1p23f));
+    }
+    return fg_load((const float *)parts);
+}
+#endif
+
+/* The entries of a table of 256 for a whole vector of bytes. */
+#ifndef fg_look_up
+FG_INLINE fg_floats fg_look_up(const uint8_t *table, fg_floats codes)
+{
+    uint8_t bytes[sizeof codes];
+    memcpy(bytes, &codes, sizeof codes);
+    for (size_t i = 0; i < sizeof codes; i++)
+        bytes[i] = table[bytes[i]];
+    return fg_load((const float *)bytes);
+}
+#endif
+
+/* From 1 byte to a whole vector of them, and then zeros. */
+#ifndef fg_load_bytes
+FG_INLINE fg_floats fg_load_bytes(const void *from, int64_t count)
+{
+    fg_floats staged = {0};
+    memcpy(&staged, from, (size_t)count);
+    return staged;
+}
+#endif
+
 /* One half of the lanes as i64. */
 #ifndef fg_half_as_longs
 FG_INLINE fg_longs fg_half_as_longs(fg_ints lanes, int half)

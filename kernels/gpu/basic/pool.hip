@@ -5,13 +5,17 @@
 #include "kernels/gpu/device/space.h"
 
 typedef Slot<0>::Type Input;
+#if MEAN
+typedef f32 Result;
+#else
 typedef Wide<Input> Result;
+#endif
 typedef Partitions<THREADS, MEMBERS, INNER != AXIS_C> Partition;
 
-template <class T> FG_DEVICE Wide<T> empty_result()
+template <class T> FG_DEVICE Wide<T> least_result()
 {
     if constexpr (is_float<T>)
-        return MEAN ? 0.0f : bit_cast<f32>(0xff800000u);
+        return bit_cast<f32>(0xff800000u);
     else
         return Wide<T>(lowest_of<T>);
 }
@@ -103,7 +107,7 @@ FG_KERNEL(THREADS) pool(FG_PARAMETERS(fg_gpu_pool_parameters) p)
         Result results[WIDTH];
 #pragma unroll
         for (int i = 0; i < WIDTH; i++)
-            results[i] = empty_result<Input>();
+            results[i] = MEAN ? 0 : least_result<Input>();
 #if TAPS
 #pragma unroll
         for (int tap = 0; tap < TAPS; tap++)

@@ -247,10 +247,22 @@ static fg_onnx_value *conv_integer(fg_onnx_call *call)
     return convolve_codes(call, integer_input(call, 0), integer_input(call, 1), NULL);
 }
 
+static bool has_stored_scale(fg_onnx_coded x) { return x.scale->stored && (!x.zero || x.zero->stored); }
+
 static fg_onnx_value *qlinear_conv(fg_onnx_call *call)
 {
     fg_onnx_coded x = fg_onnx_coded_input(call, 0), w = fg_onnx_coded_input(call, 3);
-    fg_onnx_value *sums = convolve_codes(call, x, w, fg_onnx_optional(call, 8));
+    fg_onnx_value *bias = fg_onnx_optional(call, 8);
+    /* The planner makes better integer sums of the floats' form, once it knows the scales. */
+    if (has_stored_scale(x) && has_stored_scale(w) && fg_onnx_input(call, 6)->stored) {
+        fg_onnx_value *real_x = fg_onnx_dequantize(call, x, 0);
+        if (bias)
+            bias = fg_onnx_dequantize(
+                call, (fg_onnx_coded){bias, APPLY(call, "mul", fg_onnx_along(call, x.scale, 0, 0), w.scale)}, 0);
+        fg_onnx_value *y = fg_onnx_convolve(call, real_x, fg_onnx_dequantize(call, w, 0), bias);
+        return fg_onnx_quantize(call, y, 6, FG_ONNX_UINT8);
+    }
+    fg_onnx_value *sums = convolve_codes(call, x, w, bias);
     fg_onnx_value *scales = fg_onnx_along(call, w.scale, 1, sums->rank);
     return fg_onnx_requantize(call, sums,
                               APPLY(call, "mul", fg_onnx_along(call, x.scale, 0, 0), scales), 6);
