@@ -13,6 +13,7 @@ typedef struct fg_host {
     struct fg_pool *pool;       /* NULL under the caller's parallel_for or with one thread */
     atomic_int references;
     void (*destroy)(struct fg_host *host);
+    bool emulates_amx; /* for tests: kernels without AVX-512 run its solvers, on its C twins */
     fg_shared_set constants; /* by content; see ops/constant.h */
 } fg_host;
 

@@ -112,7 +112,7 @@ static const struct {
     [WIDE_OFFSETS] = {"wide-offsets", NULL, PLANNING, "use 64-bit offsets even on small tensors"},
     [VERIFY] = {"verify", "sampled|full|off", LOADING, "how steps are checked during planning"},
     [THREADS] = {"threads", "N", EVERY, "default: one for each processor"},
-    [CPU_MASK] = {"cpu-mask", "LIST", EVERY, "features not to use: avx2,avx512,vnni,bf16"},
+    [CPU_MASK] = {"cpu-mask", "LIST", EVERY, "features not to use, such as avx512,vnni,amx"},
     [CACHE] = {"cache", "FILE", CACHING, "default: $XDG_CACHE_HOME/fusegraph/cache.db"},
     [NO_CACHE] = {"no-cache", NULL, CACHING, "neither read nor write the cache"},
     [JSON] = {"json", NULL, EVERY, "print one JSON object"},
@@ -175,10 +175,9 @@ static uint64_t parse_bytes(const char *what, const char *text)
 
 static unsigned parse_features(const char *what, char *list)
 {
-    static const unsigned bits[] = {FG_CPU_AVX2, FG_CPU_AVX512, FG_CPU_VNNI, FG_CPU_BF16};
     unsigned features = 0;
     for (const char *word; (word = strsep(&list, ","));)
-        features |= bits[fg_cli_choice(what, word, FG_NAMES("avx2", "avx512", "vnni", "bf16"))];
+        features |= 1u << fg_cli_choice(what, word, FG_NAMES("avx2", "avx512", "vnni", "bf16", "amx", "neon", "dotprod", "i8mm"));
     return features;
 }
 

@@ -37,6 +37,14 @@ void fg_plan_hide_features(fg_plan *plan)
     plan->shared->chosen_for.features = plan->shared->target.features;
 }
 
+static bool has_tile_types(const fg_graph *graph)
+{
+    for (const fg_value *value = graph->values; value < graph->values + graph->value_count; value++)
+        if (value->tensor.dtype == FG_BF16 || fg_is_byte(value->tensor.dtype))
+            return true;
+    return false;
+}
+
 static fg_status find_target(fg_plan *plan)
 {
     fg_plan_shared *shared = plan->shared;
@@ -52,6 +60,7 @@ static fg_status find_target(fg_plan *plan)
     } else {
         FG_TRY(fg_target_parse(target, &shared->target));
     }
+    fg_target_claim_amx(&shared->target, has_tile_types(plan->graph));
     shared->chosen_for = shared->target;
     fg_plan_hide_features(plan);
     return FG_OK;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+static bool can_pass(fg_dtype dtype) { return fg_is_float(dtype) || fg_is_byte(dtype); }
+
 static bool can_be_link(const fg_graph *graph, const fg_step *step)
 {
     const fg_node *anchor = fg_region_anchor(graph, step->region);
@@ -11,7 +13,7 @@ static bool can_be_link(const fg_graph *graph, const fg_step *step)
     const fg_problem *problem = step->parts.list->problem;
     bool forward = problem->anchor == FG_ANCHOR_CONV && problem->conv.direction == FG_FORWARD;
     return (forward || problem->anchor == FG_ANCHOR_POOL) && anchor->uses[0].windowed &&
-           fg_is_float(problem->slots[FG_SLOT_X].dtype);
+           can_pass(problem->slots[FG_SLOT_X].dtype);
 }
 
 /* Whether the region reads the value only as its anchor's X, or elementwise and whole. */
@@ -66,14 +68,14 @@ static bool feeds(const fg_layouts *layouts, const fg_step *from, const fg_step 
     const fg_step *unfit = !can_be_link(graph, from) ? from : !can_be_link(graph, to) ? to : NULL;
     if (unfit)
         return why && fg_refuse(why,
-                                "joins only forward convolutions and poolings of floats that may "
-                                "fuse, and '%s' is none",
+                                "joins only forward convolutions and poolings of floats or bytes that may "
+ "fuse, and '%s' is none",
                                 name_of(graph, unfit));
     int value = result_of(graph, from);
     const fg_tensor *passed = &graph->values[value].tensor;
     if (__builtin_popcount(fg_expr_slots(&from->parts.list->problem->after, FG_STORE)) != 1 ||
-        !fg_is_float(passed->dtype))
-        return why && fg_refuse(why, "needs the step of '%s' to have one result, of floats",
+        !can_pass(passed->dtype))
+        return why && fg_refuse(why, "needs the step of '%s' to have one result, of floats or bytes",
                                 name_of(graph, from));
     unsigned slots = slots_in(to, value);
     if (last_node(from) > to->region.nodes[0] || !is_read_plainly(graph, value, to->region) ||

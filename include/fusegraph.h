@@ -72,7 +72,11 @@ typedef enum fg_cpu_feature {
     FG_CPU_AVX2 = 1,   /* with FMA and F16C */
     FG_CPU_AVX512 = 2, /* F, BW, DQ and VL */
     FG_CPU_VNNI = 4,
-    FG_CPU_BF16 = 8
+    FG_CPU_BF16 = 8,
+    FG_CPU_AMX = 16, /* for bf16 and int8 */
+    FG_CPU_NEON = 32,
+    FG_CPU_DOTPROD = 64,
+    FG_CPU_I8MM = 128
 } fg_cpu_feature;
 
 typedef void fg_job(void *argument, size_t index);

@@ -9,13 +9,17 @@ if host_machine.cpu_family() == 'x86_64'
   avx2_flags = ['-mavx2', '-mfma', '-mf16c']
   avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
   instruction_sets += {'avx2': avx2_flags, 'avx512': avx512_flags}
+elif host_machine.cpu_family() == 'aarch64'
+  # GCC 12 crashes in that pass on some vector comparisons.
+  arm_flags = cc.get_id() == 'gcc' ? ['-fno-tree-sink'] : []
+  instruction_sets = {'portable': arm_flags, 'neon': arm_flags}
 endif
 foreach isa, flags : instruction_sets
   if get_option('fuzz')
     flags += ['-fno-sanitize=all']  # the fuzzers only plan, and these are slow to instrument
   endif
-  # Few x86-64 processors still take the portable kernels, so there they are kept small.
-  lean = isa == 'portable' and 'avx2' in instruction_sets and get_option('optimization') == '3'
+  # Where there are others, few processors take the portable kernels, so they are kept small.
+  lean = isa == 'portable' and instruction_sets.keys().length() > 1 and get_option('optimization') == '3'
   if lean
     flags += cc.get_supported_arguments('-fno-align-functions', '-fno-align-jumps',
       '-fno-align-loops', '-fno-asynchronous-unwind-tables')

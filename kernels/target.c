@@ -5,14 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
 
 #include "base/integer.h"
-#include "kernels/cpu/isa.h"
 
 enum { XNACK = 1, SRAMECC = 2, BOTH = XNACK | SRAMECC };
 
@@ -280,70 +274,4 @@ void fg_target_figures(const fg_target *target, char *text, size_t room)
                  target->matrix_rate, target->card_l2_bytes, target->dies);
     snprintf(text, room, "units=%d bytes_rate=%.0f vector_rate=%.0f %s", target->units,
              target->bytes_rate, target->vector_rate, own);
-}
-
-static unsigned processor_features(void)
-{
-    unsigned features = 0;
-#if defined(__x86_64__)
-    /* Not every compiler's __builtin_cpu_supports knows F16C. */
-    unsigned eax, ebx, ecx, edx;
-    bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
-    if (f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        features |= FG_CPU_AVX2;
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-        features |= FG_CPU_AVX512;
-    if (__builtin_cpu_supports("avx512vnni"))
-        features |= FG_CPU_VNNI;
-    if (__builtin_cpu_supports("avx512bf16"))
-        features |= FG_CPU_BF16;
-#endif
-    return features;
-}
-
-/* Zen 4 takes two cycles over a 512-bit vector. */
-static int pipe_lanes(void)
-{
-#if defined(__x86_64__)
-    enum { ZEN_3_AND_4 = 0xa }; /* the extended family */
-    unsigned eax, ebx, ecx, edx;
-    if (__builtin_cpu_is("amd") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
-        (eax >> 20 & 0xff) == ZEN_3_AND_4)
-        return 8;
-#endif
-    return 16;
-}
-
-static int64_t cache_bytes(int level, int64_t usual)
-{
-    long bytes = sysconf(level);
-    return bytes > 0 ? bytes : usual;
-}
-
-void fg_target_cpu(const fg_host *host, fg_target *target)
-{
-    /* Features that the best instruction set does not use are dropped, so masking one level masks
-     * those above it. */
-    unsigned features = processor_features() & ~host->options.masked_cpu_features;
-    const fg_isa_row *isa = fg_isa_describe(fg_isa_within(features));
-    features &= isa->features | isa->extras;
-    int lanes = isa->lanes;
-    int threads = host->options.threads;
-    const double cycles = 3600; /* in a microsecond */
-
-    memset(target, 0, sizeof *target);
-    strcpy(target->name, "cpu");
-    target->vendor = FG_VENDOR_CPU;
-    target->listed = true;
-    target->wave = lanes;
-    target->units = threads;
-    target->cpu_features = features;
-    target->l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32768);
-    target->l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 524288);
-    /* Two vector pipes a core, with fused multiply-adds from AVX2 on. */
-    target->vector_rate =
-        cycles * threads * (double)fg_min(lanes, pipe_lanes()) * (features ? 4 : 2);
-    target->bytes_rate = 16000.0 * (double)fg_min(threads, 8);
-    target->launch_us = threads > 1 ? 2 : 0.1;
 }

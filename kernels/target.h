@@ -41,6 +41,7 @@ typedef struct fg_target {
     double wave_share;  /* of that, what one wave's instructions reach: the rest needs wgmma */
     double launch_us;
     unsigned cpu_features;      /* fg_cpu_feature bits, after the mask */
+    bool quick_bf16; /* its dot product of bf16 pairs beats two of f32 */
     int64_t l1_bytes, l2_bytes; /* CPU: for one core; GPU: l2 of the row's card */
     /* Kernel source must not follow these, nor the units and rates, which differ between cards. */
     int64_t card_l2_bytes; /* over all dies */
@@ -73,5 +74,8 @@ void fg_target_fit(fg_target *target, const fg_card *card);
 void fg_target_figures(const fg_target *target, char *text, size_t room);
 /* This machine's processor under the host's thread count and feature mask. */
 void fg_target_cpu(const fg_host *host, fg_target *target);
+/* Takes AMX from a target unless it is wanted and the system permits it. Asking makes every signal
+ * frame of the process larger. */
+void fg_target_claim_amx(fg_target *target, bool wanted);
 /* The names of the listed GPUs; NULL past the last. */
 const char *fg_target_listed(int index);

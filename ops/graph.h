@@ -161,6 +161,7 @@ typedef struct fg_value {
     int producer; /* a node index, under FG_FROM_NODE */
     bool is_output;
     bool is_computed; /* in the planner's graph: made from constants, once, before the first run */
+    int stands_for; /* there too, for bytes: 1 + the user's value that has these codes, or 0. As u8 they may be 128 more than its i8. */
     int *readers;     /* node indices, ascending, once each */
     int reader_count;
     /* For an input or a constant that follows named sizes, the formulas; else NULL. */

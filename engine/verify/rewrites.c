@@ -107,9 +107,7 @@ static fg_status work_out(side *self, int index, int value, fg_arena *arena)
     return FG_OK;
 }
 
-/* Works out the values that are `checked`, which are among the first `shared`. */
-static fg_status evaluate(side *self, const fg_tensor *known, const bool *checked, int shared,
-                          fg_arena *arena)
+static fg_status start_side(side *self, fg_arena *arena)
 {
     const fg_graph *graph = self->graph;
     self->operands = FG_NEW(arena, fg_tensor, graph->value_count);
@@ -117,10 +115,15 @@ static fg_status evaluate(side *self, const fg_tensor *known, const bool *checke
     self->wanted = FG_NEW(arena, bool, graph->value_count);
     if (!self->operands || !self->results || !self->wanted)
         return fg_out_of_memory();
-    for (int i = 0; i < graph->value_count; i++) {
-        self->operands[i] = i < shared && known[i].data ? known[i] : graph->values[i].tensor;
-        self->wanted[i] = i < shared && checked[i];
-    }
+    for (int i = 0; i < graph->value_count; i++)
+        self->operands[i] = graph->values[i].tensor;
+    return FG_OK;
+}
+
+/* Works out the values that are wanted. */
+static fg_status evaluate(side *self, fg_arena *arena)
+{
+    const fg_graph *graph = self->graph;
     for (const fg_node *node = graph->nodes + graph->node_count; node-- > graph->nodes;)
         for (int i = 0; i < node->out_count; i++)
             for (int j = 0; self->wanted[node->out[i]] && j < node->in_count; j++)
@@ -133,9 +136,11 @@ static fg_status evaluate(side *self, const fg_tensor *known, const bool *checke
 }
 
 /* A pattern's constants were rounded to `dtype`. One element in a thousand may differ by more,
- * since a later node that rounds or compares makes a jump of any difference. */
+ * since a later node that rounds or compares makes a jump of any difference. Quantised results may
+ * differ by a step. */
 static fg_status compare(const fg_tensor *written, const fg_tensor *rewritten, fg_dtype dtype)
 {
+    double shift = (double)(fg_is_byte(dtype) ? fg_dtype_least(written->dtype) - fg_dtype_least(rewritten->dtype) : 0);
     double tolerance = dtype == FG_F32    ? 1e-4
                        : dtype == FG_F16  ? 4e-3
                        : dtype == FG_BF16 ? 3e-2
@@ -148,8 +153,8 @@ static fg_status compare(const fg_tensor *written, const fg_tensor *rewritten, f
     }
     for (int64_t i = 0; i < count; i++) {
         double wanted = fg_element_read(written->dtype, written->data, i);
-        double got = fg_element_read(rewritten->dtype, rewritten->data, i);
-        double allowed = tolerance * (fabs(wanted) + sqrt(squares / (double)count));
+        double got = fg_element_read(rewritten->dtype, rewritten->data, i) + shift;
+        double allowed = tolerance * (fabs(wanted) + sqrt(squares / (double)count)) + fg_is_byte(dtype);
         if (got == wanted || (isnan(got) && isnan(wanted)) ||
             (isfinite(wanted) && fabs(got - wanted) <= allowed) || ++differing <= count / 1000)
             continue;
@@ -162,22 +167,48 @@ static fg_status compare(const fg_tensor *written, const fg_tensor *rewritten, f
     return FG_OK;
 }
 
+/* Stored u8 codes, as the i8 that they stand for. */
+static fg_status make_signed(fg_tensor *codes, fg_arena *arena)
+{
+    size_t bytes = fg_tensor_bytes(codes);
+    uint8_t *data = fg_arena_copy(arena, codes->data, bytes);
+    if (!data)
+        return fg_out_of_memory();
+    for (size_t i = 0; i < bytes; i++)
+        data[i] ^= 128;
+    codes->dtype = FG_I8;
+    codes->data = data;
+    return FG_OK;
+}
+
 static fg_status verify(const fg_graph *user, const fg_graph *planned, const fg_tensor *known,
                         fg_arena *arena)
 {
     int shared = user->value_count;
-    bool *checked = FG_NEW(arena, bool, shared);
-    if (!checked)
-        return fg_out_of_memory();
-    mark_touched(user, planned, known, checked);
-    for (int i = 0; i < shared; i++)
-        checked[i] &= known[i].data != NULL;
+    bool *touched = FG_NEW(arena, bool, shared);
+    int *twins = FG_NEW(arena, int, shared); /* the planned value that holds each */
     side written = {user}, rewritten = {planned};
-    FG_TRY(evaluate(&written, known, checked, shared, arena));
-    FG_TRY(evaluate(&rewritten, known, checked, shared, arena));
+    if (!touched || !twins)
+        return fg_out_of_memory();
+    FG_TRY(start_side(&written, arena));
+    FG_TRY(start_side(&rewritten, arena));
+    mark_touched(user, planned, known, touched);
+    for (int i = 0; i < planned->value_count; i++) {
+        int own = i < shared ? i : planned->values[i].stands_for - 1;
+        if (own < 0 || !known[i].data || (i != own && written.operands[own].data))
+            continue;
+        twins[own] = i;
+        written.operands[own] = rewritten.operands[i] = known[i];
+        written.wanted[own] = rewritten.wanted[i] = touched[own];
+        if (known[i].dtype == FG_U8 && user->values[own].tensor.dtype == FG_I8)
+            FG_TRY(make_signed(&written.operands[own], arena));
+    }
+    memcpy(touched, written.wanted, (size_t)shared * sizeof *touched);
+    FG_TRY(evaluate(&written, arena));
+    FG_TRY(evaluate(&rewritten, arena));
     for (int i = 0; i < shared; i++)
-        if (checked[i])
-            FG_TRY(compare(&written.results[i], &rewritten.results[i], known[i].dtype));
+        if (touched[i])
+            FG_TRY(compare(&written.results[i], &rewritten.results[twins[i]], user->values[i].tensor.dtype));
     return FG_OK;
 }
 

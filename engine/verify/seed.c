@@ -5,6 +5,7 @@
 
 #include "base/integer.h"
 #include "base/random.h"
+#include "ops/elementwise.h"
 #include "ops/random.h"
 #include "ops/rows.h"
 #include "ops/window.h"
@@ -32,6 +33,50 @@ static const fg_node *filtered_by(const fg_graph *graph, int index)
     return NULL;
 }
 
+/* The node that sums products and whose result, scaled and shifted, is rounded to bytes; or NULL. */
+static const fg_node *quantized_sum(const fg_graph *graph, int value)
+{
+    const fg_node *node = NULL;
+    for (int later = value; !fg_is_byte(graph->values[later].tensor.dtype); later = node->out[0]) {
+        if (!graph->values[later].reader_count)
+            return NULL;
+        node = &graph->nodes[graph->values[later].readers[0]];
+        if (!fg_is_elementwise(node))
+            return NULL;
+    }
+    if (!node)
+        return NULL;
+    while (fg_is_elementwise(node) && graph->values[node->in[0]].source == FG_FROM_NODE)
+        node = &graph->nodes[graph->values[node->in[0]].producer];
+    return fg_node_role(node, FG_ROLE_FILTER) < 0 ? NULL : node;
+}
+
+/* A model's own scales suit its own data. These spread the seeded sums over the codes, where most
+ * would otherwise saturate or all be equal. */
+static void spread_over_codes(const fg_graph *graph, int index, fg_distribution *chosen)
+{
+    const double spread = 40, signed_rms = 74, unsigned_rms = 147;
+    const fg_value *value = &graph->values[index];
+    const fg_node *sum = quantized_sum(graph, index);
+    if (!sum || value->source != FG_FROM_CONSTANT || value->tensor.dtype != FG_F32)
+        return;
+    const fg_node *reader = &graph->nodes[value->readers[0]];
+    fg_dtype x = fg_node_operand(graph, sum, 0)->dtype;
+    double rms = fg_is_float(x) ? 1 : sqrt(sum->terms) * signed_rms * (x == FG_U8 ? unsigned_rms : signed_rms);
+    if (fg_node_function(reader) == FG_FUNCTION_MUL)
+        *chosen = (fg_distribution){0.75, 0.5, {1, 1}, spread / fmax(rms, 1)};
+    else if (fg_node_function(reader) == FG_FUNCTION_ADD)
+        *chosen = (fg_distribution){1, 1, {1, 1}, spread};
+}
+
+static bool has_codes(const fg_graph *graph)
+{
+    for (int i = 0; i < graph->node_count; i++)
+        if (fg_is_byte(fg_node_result(graph, &graph->nodes[i], 0)->dtype))
+            return true;
+    return false;
+}
+
 static bool hides_intermediates(const fg_graph *graph)
 {
     for (const fg_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
@@ -45,7 +90,7 @@ static bool hides_intermediates(const fg_graph *graph)
 bool fg_seed_varies(const fg_graph *excerpt, int value)
 {
     const fg_node *reader = filtered_by(excerpt, value);
-    return reader && reader->terms > LONG_SUM && hides_intermediates(excerpt);
+    return reader && reader->terms > LONG_SUM && hides_intermediates(excerpt) && !has_codes(excerpt);
 }
 
 /* The round in which a value that varies is dense. */
@@ -125,8 +170,9 @@ static void centre_filters(const fg_tensor *w, void *memory)
 void fg_seed_value(const fg_graph *excerpt, int value, int round, void *memory)
 {
     const fg_tensor *tensor = &excerpt->values[value].tensor;
-    bool chain = count_anchors(excerpt) > 1;
+    bool chain = count_anchors(excerpt) > 1 && !has_codes(excerpt);
     fg_distribution chosen = fg_value_distribution(excerpt, value, chain);
+    spread_over_codes(excerpt, value, &chosen);
     if (chosen.indices)
         chosen.signs[1] = -1;
     const fg_node *reader = chain ? filtered_by(excerpt, value) : NULL;

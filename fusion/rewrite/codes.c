@@ -161,6 +161,15 @@ fg_coding fg_coding_of(const fg_rewriter *self, int value, const char *op)
     return known && usable && fg_is_byte(coding.dtype) ? coding : (fg_coding){0};
 }
 
+void fg_rewriter_hand_on(fg_rewriter *self, int codes, int heir)
+{
+    fg_value *values = self->graph.values;
+    if (heir == FG_NO_VALUE || values[heir].producer < self->first_added || values[heir].stands_for)
+        return;
+    values[heir].tensor.name = values[codes].tensor.name;
+    values[heir].stands_for = codes < self->user_values ? codes + 1 : values[codes].stands_for;
+}
+
 /* An empty window's maximum is no element. */
 static bool has_empty_window(const fg_window *window)
 {

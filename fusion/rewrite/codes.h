@@ -42,6 +42,9 @@ typedef struct fg_coding {
 /* Of the node that makes the value, if that has the operator. */
 fg_coding fg_coding_of(const fg_rewriter *self, int value, const char *op);
 
+/* Gives new codes the name of those that they stand for, and tells verification of them. */
+void fg_rewriter_hand_on(fg_rewriter *self, int codes, int heir);
+
 /* Whether each of the node's results is one of its operands' elements, chosen by place or as the
  * greatest. It then commutes with any function that never falls. */
 bool fg_only_selects(const fg_node *node);

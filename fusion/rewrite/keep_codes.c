@@ -14,8 +14,7 @@ static int recode(fg_rewriter *self, fg_coding coding, int x, fg_dtype dtype, do
         FG_OPERANDS(x, coding.node->in[1], fg_rewriter_add_number(self, zero, dtype)), NULL);
 }
 
-/* The value's i8 codes plus 128, if the nodes that make them can make those instead. They keep
- * their name, by which verification knows what they stand for. */
+/* The value's i8 codes plus 128, if the nodes that make them can make those instead. */
 static int as_unsigned(fg_rewriter *self, int value, int depth)
 {
     fg_hash key = fg_hash_integer((fg_hash){0}, value);
@@ -35,8 +34,7 @@ static int as_unsigned(fg_rewriter *self, int value, int depth)
                 return FG_NO_VALUE;
         made = fg_rewriter_select_from(self, node, operands);
     }
-    if (made != FG_NO_VALUE)
-        self->graph.values[made].tensor.name = fg_tensor_of(self, value)->name;
+    fg_rewriter_hand_on(self, value, made);
     return fg_rewriter_remember(self, key, made);
 }
 

@@ -117,13 +117,13 @@ static bool is_within(fg_known known, double limit)
     return known.at;
 }
 
-/* Whether the value is made from integers, by elementwise nodes or a pooling. */
+/* Whether the value is made from integers, by elementwise nodes or through a window. */
 static bool follows_integers(const fg_rewriter *self, int value, int *visits_left)
 {
     const fg_node *node = fg_maker_of(self, value);
     if (!fg_is_float(fg_tensor_of(self, value)->dtype))
         return self->lineages[value].varies;
-    if (!node || --*visits_left < 0 || !(fg_is_elementwise(node) || node->family == FG_FAMILY_POOL))
+    if (!node || --*visits_left < 0 || !(fg_is_elementwise(node) || node->uses->windowed))
         return false;
     for (int i = 0; i < node->in_count; i++)
         if (follows_integers(self, node->in[i], visits_left))
@@ -234,9 +234,7 @@ void fg_rule_requantize(fg_rewriter *self, const fg_node *node)
         fg_rewriter_replace(self, result, fg_rewriter_affine(self, steps, from.scale, 0));
     } else if (to.node) {
         int codes = encode(self, node->in[0], to, 0);
-        /* Verification knows the new codes by the name of those that they stand for. */
-        if (codes != FG_NO_VALUE && self->graph.values[codes].producer >= self->first_added)
-            self->graph.values[codes].tensor.name = fg_tensor_of(self, result)->name;
+        fg_rewriter_hand_on(self, result, codes);
         fg_rewriter_replace(self, result, codes);
     }
 }

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "fusion/rewrite/order.h"
 #include "fusion/rewrite/rules.h"
+#include "fusion/rewrite/widen.h"
 
 /* In order. Patterns come before views move, since those leave nodes that no exporter writes. */
 static fg_rewrite_rule *const optimizations[] = {
@@ -141,6 +142,10 @@ static fg_status rewrite(fg_rewriter *self)
         FG_TRY(run_pass(self, optimizations[i]));
         if (self->changed)
             FG_TRY(simplify(self));
+    }
+    if (self->how.for_cpu) {
+        FG_TRY(fg_widen_inner_values(self));
+        FG_TRY(run_pass(self, fg_rule_widen_filters));
     }
     return attach_outputs(self);
 }

@@ -4,13 +4,16 @@
 
 #include "ops/graph.h"
 
+/* Which products a CPU computes faster from bf16 than from f32. */
+typedef enum fg_bf16_products { FG_BF16_NEVER, FG_BF16_POINTWISE, FG_BF16_DENSE } fg_bf16_products;
+
 /* With all of these false, operators are only put in the forms that have solvers. */
 typedef struct fg_rewriting {
     bool optimizes;
     /* The rest need that too. */
     bool for_cpu;
     bool avoids_subnormals; /* in weights */
-    unsigned widened;       /* a bit for each 16-bit type whose inner tensors become f32 */
+    fg_bf16_products bf16_products;
 } fg_rewriting;
 
 /* The user's values keep their indices, and so do the inputs and outputs; a value that nothing

@@ -38,7 +38,7 @@ typedef struct fg_rewriter {
     fg_lineage *lineages;    /* for each value */
     int *numbers;            /* for each node */
     fg_succession *numbered; /* for each number */
-    int number_count, node_room, value_room;
+    int number_count, node_room, value_room, user_values;
     int first_added; /* the index of the pass's first new node */
 } fg_rewriter;
 

@@ -19,6 +19,16 @@ FG_INLINE fg_halves fg_to_bf16(fg_floats value)
     return fg_pack_halves((rounded | (fg_bits)fg_is_nan(value)) >> 16);
 }
 
+/* Needs FG_CPU_BF16 where the instruction set may have it. Subnormals may become 0. */
+FG_INLINE fg_halves fg_quickly_to_bf16(fg_floats value)
+{
+#ifdef fg_flush_to_bf16
+    return fg_flush_to_bf16(value);
+#else
+    return fg_to_bf16(value);
+#endif
+}
+
 FG_INLINE fg_floats fg_load_as(fg_dtype dtype, const void *from)
 {
     if (fg_element_bytes(dtype) == 1)

@@ -21,8 +21,11 @@ typedef struct fg_isa_row {
 #if defined(__x86_64__)
 #define FG_VECTOR_ISAS(DO, given) \
     DO(given, avx2, FG_CPU_AVX2, 0, 8, 2, 4, false, true, -1) \
-    DO(given, avx512, FG_CPU_AVX2 | FG_CPU_AVX512, FG_CPU_VNNI | FG_CPU_BF16, 16, 4, 1, true, \
-       true, fg_isa_avx2)
+    DO(given, avx512, FG_CPU_AVX2 | FG_CPU_AVX512, FG_CPU_VNNI | FG_CPU_BF16 | FG_CPU_AMX, 16, 4, \
+       1, true, true, fg_isa_avx2)
+#elif defined(__aarch64__)
+#define FG_VECTOR_ISAS(DO, given) \
+    DO(given, neon, FG_CPU_NEON, FG_CPU_DOTPROD | FG_CPU_I8MM, 4, 4, 1, false, false, -1)
 #else
 #define FG_VECTOR_ISAS(DO, given)
 #endif

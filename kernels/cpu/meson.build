@@ -1,4 +1,5 @@
-sources += files('cost.c')
+sources += files('cost.c', 'processor.c')
+subdir('amx')
 subdir('attention')
 subdir('basic')
 subdir('lines')

@@ -158,6 +158,29 @@ static bool is_quick_normal(const fg_expr *expr, int at)
     return expr->code[at].opcode == FG_NORMAL && !stores_f32(expr);
 }
 
+/* The u8 that the instruction multiplies by a constant, or -1. */
+static int scaled_code(const fg_expr *expr, int at)
+{
+    const fg_instruction *top = &expr->code[at], *factor = &expr->code[top->operands[1]];
+    const fg_instruction *cast = &expr->code[top->operands[0]];
+    bool scales = (top->opcode == FG_MUL || top->opcode == FG_FMA) && factor->opcode == FG_CONSTANT &&
+                  fabs(factor->number) < 0x1p100;
+    return scales && cast->opcode == FG_CAST && cast->type == FG_F32 &&
+                   expr->code[cast->operands[0]].type == FG_U8
+               ? cast->operands[0]
+               : -1;
+}
+
+/* The float that the expr rounds to u8 for its only store, or -1. */
+static int rounded_float(const fg_expr *expr)
+{
+    const fg_instruction *store = &expr->code[expr->count - 1];
+    const fg_instruction *cast = &expr->code[store->operands[0]];
+    bool rounds = store->opcode == FG_STORE && fg_expr_slots(expr, FG_STORE) == 1u << store->slot &&
+                  cast->opcode == FG_CAST && cast->type == FG_U8;
+    return rounds && fg_is_float(expr->code[cast->operands[0]].type) ? cast->operands[0] : -1;
+}
+
 double fg_gpu_expr_length(const fg_expr *expr)
 {
     enum { LOGISTIC_LENGTH = 7, QUICK_NORMAL_LENGTH = 8, HEAVY_LENGTH = 10 };
@@ -179,11 +202,11 @@ void fg_print_expr(const char *name, const fg_expr *expr, fg_text *text)
         text,
         "struct %s {\n"
         "    static constexpr unsigned loads = 0x%x, stores = 0x%x;\n"
-        "    static constexpr bool uses_position = %d;\n"
+        "    static constexpr bool uses_position = %d, rounds = %d;\n"
         "    template <class Held, class Anchor>\n"
         "    static FG_DEVICE auto apply(Held &values, int i, Anchor anchor, i64 position)\n"
         "    {\n",
-        name, fg_expr_slots(expr, FG_LOAD), stores, fg_expr_uses(expr, FG_POSITION));
+        name, fg_expr_slots(expr, FG_LOAD), stores, fg_expr_uses(expr, FG_POSITION), rounded_float(expr) >= 0);
     for (int i = 0; i < expr->count; i++) {
         const fg_instruction *instruction = &expr->code[i];
         const char *type = fg_dtype_name(instruction->type);
@@ -195,12 +218,16 @@ void fg_print_expr(const char *name, const fg_expr *expr, fg_text *text)
         fg_text_add(text, "        const Wide<%s> v%d = ", type, i);
         if (is_quick_normal(expr, i))
             fg_text_add(text, "normal_distribution(v%d)", instruction->operands[0]);
+        else if (scaled_code(expr, i) >= 0 && instruction->opcode == FG_MUL)
+            fg_text_add(text, "scale_code(v%d, v%d)", scaled_code(expr, i), instruction->operands[1]);
+        else if (scaled_code(expr, i) >= 0)
+            fg_text_add(text, "scale_code(v%d, v%d) + v%d", scaled_code(expr, i), instruction->operands[1], instruction->operands[2]);
         else
             print_value(instruction, text);
         fg_text_add(text, ";\n");
     }
-    if (!stores)
-        fg_text_add(text, "        return v%d;\n", expr->count - 1);
+    if (!stores || rounded_float(expr) >= 0)
+        fg_text_add(text, "        return v%d;\n", stores ? rounded_float(expr) : expr->count - 1);
     fg_text_add(text, "    }\n};\n");
 }
 

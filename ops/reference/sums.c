@@ -415,7 +415,9 @@ static fg_expected pool_maximum(const box *taps, const fg_tensor *x, const float
          more = fg_advance(at, taps->counts, FG_COUNT(at))) {
         int64_t offset = taps->offsets[0] + fg_offset(taps->strides[0], at, FG_COUNT(at));
         fg_expected tap = fg_expected_read(x, offset);
-        if (slack && slack[offset] > 0)
+        if (slack && slack[offset] > 0 && !is_float)
+            tap = (fg_expected){tap.value, tap.low - slack[offset], tap.high + slack[offset], tap.integer};
+        else if (slack && slack[offset] > 0)
             tap = isinf(slack[offset]) ? fg_anything(tap.value) : fg_widen(tap, 0, slack[offset]);
         largest = is_float ? fg_interval_extreme(largest, tap, true)
                            : fg_integer_combine(FG_MAXIMUM, x->dtype, largest, tap);

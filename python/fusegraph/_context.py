@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from . import _native
 from ._native import Handle, PathLike, choose, decode, encode, fg, record, sized
 
-_CPU_FEATURES = ("avx2", "avx512", "vnni", "bf16")
+_CPU_FEATURES = ("avx2", "avx512", "vnni", "bf16", "amx", "neon", "dotprod", "i8mm")
 _LEVELS = {1: logging.WARNING, 2: logging.INFO}
 
 
@@ -37,7 +37,8 @@ class Context:
     """Threads, devices and the cache that graphs and plans share.
 
     `threads` of 0 means one for each processor. `cache` names an SQLite database; without it
-    nothing is written. `masked_features` are any of avx2, avx512, vnni and bf16.
+    nothing is written. `masked_features` are any of avx2, avx512, vnni, bf16, amx, neon, dotprod
+    and i8mm.
     """
 
     def __init__(

@@ -4,6 +4,9 @@
 A GPU's rows run in f16 against torch.compile with freezing, replayed as a CUDA graph. The CPU's run
 in f32 against the faster of ONNX Runtime and OpenVINO. A ratio is the peer's time over ours.
 
+With --dtype i8, ONNX Runtime's tools quantise each model first: dynamically if its input is tokens.
+Ours may be a quarter further from f32 than ONNX Runtime's run is. A GPU's peer is then our own f16.
+
 With --through, the peer is fusegraph itself behind ONNX Runtime or torch.compile, so a ratio is
 what that costs. Those are timed by the host's clock, in f32 by default. As ONNX Runtime's calls
 wait for a GPU, so do ours beside them.
@@ -22,9 +25,12 @@ import warnings
 from pathlib import Path
 
 import common
+import quantize
 
 # Relative L2 errors from PyTorch in f32. A narrower type may also be twice as far off as its peer.
 TOLERANCES = {"f32": 1e-4, "f16": 3e-3, "bf16": 3e-2}
+QUANTIZED_ROWS = [(name, 1) for name in ("resnet50", "mobilenetv2_100", "detector", "bert")]
+QUANTIZED_MARGIN = 1.25
 QUEUED_CALLS = 10
 
 
@@ -32,11 +38,14 @@ def parse_options():
     parser = common.parser(__doc__)
     add = parser.add_argument
     add("rows", nargs="*", metavar="NAME[:BATCH]", help="of zoo.py or timm (default: the set)")
-    add("--dtype", choices=TOLERANCES, help="by default f32 on the CPU and f16 on a GPU")
+    add("--dtype", choices=[*TOLERANCES, "i8"], help="default: f32 on the CPU, f16 on a GPU")
+    add("--form", choices=quantize.FORMS, default="qdq", help="of static quantisation")
     add("--folder", type=Path, help="keeps the exported models, and reuses them")
     add("--jobs", type=int, default=1, help="rows that are prepared at once, before any is timed")
     add("--disable", action="append", default=[], help="a solver or algorithm; repeatable")
     add("--through", choices=("provider", "compile"), action="append", help="repeatable")
+    add("--against-f32", action="store_true", help="the peer is our own plan in f32")
+    add("--cpu-mask", default="", help="features for ours to leave unused, such as amx")
     add("--no-peers", action="store_true", help="only check and time ours")
     add("--seconds", type=float, help="of timing for each contender (CPU: 0.7, GPU: 0.05)")
     add("--json", type=Path, help="a file for the results")
@@ -54,8 +63,11 @@ def cpu_peers(path, x, expected, options):
     import runtime
 
     y = torch.empty_like(expected)
-    peers = {"OpenVINO": runtime.openvino(path, x, options.dtype)}
-    if options.dtype == "f32":
+    precision = "f32" if options.dtype == "i8" else options.dtype
+    peers = {}
+    if options.dtype != "i8" or options.form != "operators":  # which OpenVINO cannot read
+        peers["OpenVINO"] = runtime.openvino(path, x, precision)
+    if precision == "f32":
         peers["ONNX Runtime"] = runtime.onnx_runtime(path, x, y), y
     return peers
 
@@ -107,10 +119,54 @@ def through_compile(module, x):
     return lambda: compiled(x), y
 
 
-def prepare(name, batch, options):
-    """The contenders' calls, ours first, and what is known before they are timed."""
+def quantized(name, batch, module, x, options):
+    """The paths of the f32 and the int8 file. A batch of one is calibrated, and its size opened."""
+    import zoo
+
+    source = options.folder / f"{name}_1.onnx"
+    target = options.folder / f"{name}_{batch}.{options.form}.onnx"
+    if not target.exists():
+        source = target.with_suffix(".f32.onnx") if batch > 1 else source
+        if not source.exists():
+            zoo.export(module, x[:1], source)
+        if x.is_floating_point():
+            quantize.static(source, target, [x[:1].numpy(), x[-1:].flip(-1).numpy()], options.form)
+        else:
+            quantize.dynamic(source, target)
+        for path in (source, target) if batch > 1 else ():
+            quantize.set_batch(path, batch)
+    return target.with_suffix(".f32.onnx") if batch > 1 else source, target
+
+
+def plan_of(path, dtype, x, device, options):
+    """A plan, and its call with its tensors."""
     import fusegraph
     import peers
+    import runtime
+
+    masked = options.cpu_mask.split(",") if options.cpu_mask else []
+    context = fusegraph.Context(threads=options.threads, masked_features=masked)
+    graph = fusegraph.Graph.load(path, dtype=dtype, context=context)
+    plan = fusegraph.Plan(graph, device=options.device, disabled=options.disable)
+    tensors = {"x": runtime.empty(graph.inputs["x"], device).copy_(x)}
+    tensors["y"] = runtime.empty(graph.outputs["y"], device)
+    return plan, peers.bind(plan, tensors), tensors
+
+
+def allowed_error(path, x, expected, errors, options):
+    import torch
+
+    import runtime
+
+    if options.dtype != "i8":
+        return max(TOLERANCES[options.dtype], 2 * min(errors.values() or [0]))
+    y = torch.empty_like(expected, device="cpu")
+    runtime.onnx_runtime(path, x, y)()
+    return QUANTIZED_MARGIN * runtime.relative_l2(y, expected.cpu())
+
+
+def prepare(name, batch, options):
+    """The contenders' calls, ours first, and what is known before they are timed."""
     import runtime
     import zoo
 
@@ -118,26 +174,31 @@ def prepare(name, batch, options):
     device = runtime.start(options.device, max(options.threads // options.jobs, 1))
     module, x = zoo.build(name, batch)
     path = options.folder / f"{name}_{batch}.onnx"
-    if not path.exists():
+    if options.dtype == "i8":
+        source, path = quantized(name, batch, module, x, options)
+    elif not path.exists():
         zoo.export(module.to(device), x.to(device), path)
     expected = module.to(device)(x.to(device))
     runtime.start(options.device, options.threads)
     started = time.perf_counter()
-    context = fusegraph.Context(threads=options.threads)
-    graph = fusegraph.Graph.load(path, dtype=options.dtype, context=context)
-    plan = fusegraph.Plan(graph, device=options.device, disabled=options.disable)
+    dtype = "f32" if options.dtype == "i8" else options.dtype
+    plan, call, ours = plan_of(path, dtype, x, device, options)
     result = {"planning_s": time.perf_counter() - started, "device": plan.device.product}
     result["launches"] = sum(step.launches for step in plan.steps)
-    ours = {"x": runtime.empty(graph.inputs["x"], device).copy_(x)}
-    ours["y"] = runtime.empty(graph.outputs["y"], device)
-    contenders = {"ours": (peers.bind(plan, ours), ours["y"])}
+    contenders = {"ours": (call, ours["y"])}
     if options.through:
         if "provider" in options.through:
             contenders["provider"] = through_provider(path, ours)
         if "compile" in options.through:
             contenders["compile"] = through_compile(module, ours["x"])
+    elif options.against_f32:
+        _, call, wide = plan_of(path, "f32", x, device, options)
+        contenders["our f32"] = call, wide["y"]
     elif not options.no_peers and device.type == "cpu":
         contenders |= cpu_peers(path, x, expected, options)
+    elif not options.no_peers and options.dtype == "i8":
+        _, call, halves = plan_of(source, "f16", x, device, options)
+        contenders["our f16"] = call, halves["y"]
     elif not options.no_peers:
         contenders |= gpu_peers(module, ours["x"])
     errors = {}
@@ -147,7 +208,7 @@ def prepare(name, batch, options):
     if options.through:
         errors = {"ours": max(errors.values())}
     result["relative_l2"] = error = errors.pop("ours")
-    result["wrong"] = not error <= max(TOLERANCES[options.dtype], 2 * min(errors.values() or [0]))
+    result["wrong"] = not error <= allowed_error(path, x, expected, errors, options)
     return {contender: call for contender, (call, _) in contenders.items()}, result
 
 
@@ -242,6 +303,7 @@ def main():
         import zoo
 
         rows = zoo.ROWS["cpu" if options.device == "cpu" else "gpu"]
+        rows = QUANTIZED_ROWS if options.dtype == "i8" else rows
     print(f"{'':28} {'us':>9} {'ratio':>6} {'L2':>8} {'launches':>8} {'plan s':>7}  peers' us")
     report = {"threads": options.threads, "dtype": options.dtype, "rows": []}
     with tempfile.TemporaryDirectory() as scratch:

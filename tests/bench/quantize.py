@@ -42,3 +42,14 @@ def dynamic(source, target):
     model = onnx.load(source)
     del model.graph.value_info[:]  # the tool transposes weights, and leaves their old shapes here
     quantization.quantize_dynamic(model, target)
+
+
+def set_batch(path, batch):
+    """For a model that has no constant with the batch's size in it."""
+    import onnx
+
+    model = onnx.load(path)
+    del model.graph.value_info[:]
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_value = batch
+    onnx.save(model, path)

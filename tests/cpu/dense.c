@@ -126,12 +126,12 @@ static void gradients(void **state)
 static void dot_products_are_used_where_the_processor_has_them(void **state)
 {
     (void)state;
-    static const unsigned masks[] = {0, FG_CPU_VNNI, FG_CPU_BF16, FG_CPU_AVX512};
+    static const unsigned masks[] = {0, FG_CPU_VNNI | FG_CPU_I8MM, FG_CPU_BF16, FG_CPU_AVX512 | FG_CPU_NEON};
     static const struct {
         int type;
         unsigned feature;
         fg_word with, without;
-    } cases[] = {{1, FG_CPU_VNNI, FG_WORD_U8_QUAD, FG_WORD_I16_PAIR},
+    } cases[] = {{1, FG_CPU_VNNI | FG_CPU_I8MM, FG_WORD_U8_QUAD, FG_WORD_I16_PAIR},
                  {2, FG_CPU_BF16, FG_WORD_BF16_PAIR, FG_WORD_F32},
                  {3, FG_CPU_VNNI, FG_WORD_I8_QUAD, FG_WORD_I16_PAIR}};
     for (int i = 0; i < FG_COUNT(masks) * FG_COUNT(cases); i++) {
@@ -140,7 +140,7 @@ static void dot_products_are_used_where_the_processor_has_them(void **state)
         fg_target target;
         fg_plan *plan;
         assert_ok(fg_context_create(
-            FG_CONTEXT_OPTIONS(.threads = 1, .masked_cpu_features = masks[i % FG_COUNT(masks)]),
+            FG_CONTEXT_OPTIONS(.threads = 1, .masked_cpu_features = masks[i % FG_COUNT(masks)] | FG_CPU_AMX),
             &context));
         fg_target_cpu(fg_context_host(context), &target);
         fg_graph *graph =
@@ -152,9 +152,12 @@ static void dot_products_are_used_where_the_processor_has_them(void **state)
                         types[cases[which].type][0], types[cases[which].type][1]);
         assert_ok(fg_plan_create(graph, FG_PLAN_OPTIONS(.target = "cpu"), &plan));
         assert_string_equal(fg_plan_step(plan, 0)->solver, DENSE);
-        assert_int_equal(strtol(fg_plan_step(plan, 0)->config + 1, NULL, 10),
-                         target.cpu_features & cases[which].feature ? cases[which].with
-                                                                    : cases[which].without);
+        bool is_float = cases[which].feature == FG_CPU_BF16;
+        bool has = is_float ? target.quick_bf16 : target.cpu_features & cases[which].feature;
+        fg_word word = has ? cases[which].with : cases[which].without;
+        if (!has && !is_float && target.cpu_features & FG_CPU_DOTPROD)
+            word = cases[which].with == FG_WORD_U8_QUAD ? FG_WORD_UNSIGNED_QUAD : FG_WORD_SIGNED_QUAD;
+        assert_int_equal(strtol(fg_plan_step(plan, 0)->config + 1, NULL, 10), word);
         fg_plan_destroy(&plan);
         fg_graph_destroy(&graph);
         fg_context_destroy(&context);

@@ -24,7 +24,7 @@ static inline const char *level_name(int level)
 /* For fg_context_options.masked_cpu_features. */
 static inline unsigned level_mask(int level)
 {
-    return level == 0 ? ~0u : level == 1 ? ~(unsigned)FG_CPU_AVX2 : 0;
+    return level == 0 ? ~0u : level == 1 ? ~(unsigned)LOWER_VECTORS : 0;
 }
 
 /* From `low` to `high`, both included. */

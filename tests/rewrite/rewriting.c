@@ -55,13 +55,14 @@ static void assert_agree(const fg_tensor *got, const fg_tensor *wanted, const ch
                        : wanted->dtype == FG_F16  ? 1e-2
                        : wanted->dtype == FG_BF16 ? 8e-2
                                                   : 0;
+    double step = fg_is_byte(wanted->dtype);
     double largest = 0;
     int64_t at[FG_MAX_RANK] = {0};
     for (int pass = 0; pass < 2 && fg_tensor_count(wanted); pass++) {
         do {
             double a = element_at(got, at), b = element_at(wanted, at);
             largest = isfinite(b) ? fmax(largest, fabs(b)) : largest;
-            if (pass && !(a == b || (isnan(a) && isnan(b)) || fabs(a - b) <= tolerance * largest))
+            if (pass && !(a == b || (isnan(a) && isnan(b)) || fabs(a - b) <= tolerance * largest + step))
                 fail_msg("%s gives %g for %g in '%s' at %s\n%s", what, a, b, wanted->name,
                          fg_show_sizes(at, wanted->rank).text, text);
         } while (fg_advance(at, wanted->shape, wanted->rank));

@@ -83,13 +83,14 @@ bool check_graph(const check_options *options, const char *format, ...)
     if (card(options))
         hold_card(card(options));
     unsigned mask = !strcmp(options->where, "cpu:portable") ? ~0u
-                    : !strcmp(options->where, "cpu:avx2")   ? ~(unsigned)FG_CPU_AVX2
+                    : !strcmp(options->where, "cpu:avx2")   ? ~(unsigned)LOWER_VECTORS
                                                             : 0;
     fg_context *context;
     assert_ok(fg_context_create(
         FG_CONTEXT_OPTIONS(.threads = options->threads ? options->threads : 3,
                            .masked_cpu_features = mask, .parallel_for = parallel_for_threads),
         &context));
+    fg_context_host(context)->emulates_amx = !strcmp(options->where, "cpu:amx-twins");
     fg_graph *graph = parse_graph(context, "%s", text);
     fg_plan *plan;
     fg_status status = fg_plan_create(

@@ -5,6 +5,7 @@
 
 #include <float.h>
 
+#include "kernels/cpu/attention/attention_tiles.h"
 #include "kernels/cpu/functions.h"
 
 enum { WIDTH = FG_PANEL_WIDTH, TALL = 6, SHORT = 4 /* the rows of a tile */ };
@@ -95,7 +96,7 @@ static float *line_of(const panel *self, int64_t line) { return self->lines + li
 
 static float *results_of(const panel *self)
 {
-    return line_of(self, FG_RUNNING_LINES + self->given->attention.depth);
+    return line_of(self, FG_RUNNING_LINES + self->given->query_lines);
 }
 
 static float *total_of(const panel *self)
@@ -128,6 +129,8 @@ static void start_panel(const panel *self)
     const fg_cpu_attention *given = self->given;
     load_lines(&given->loads[FG_ATTENTION_Q], block_of(self, given->attention.depth),
                line_of(self, FG_RUNNING_LINES));
+    if (given->on_tiles)
+        FG_NAME(fg_pair_lines)(line_of(self, FG_RUNNING_LINES), given->attention.depth, self->count, line_of(self, FG_RUNNING_LINES));
     /* A finite top gives a hidden key a weight of 0 even where no other has been seen. */
     FG_EACH (v, FG_PANEL_VECTORS) {
         fg_store(line_of(self, FG_LINE_TOP) + v * FG_LANES, fg_splat(-FLT_MAX));
@@ -271,7 +274,11 @@ static void attend_block(const panel *self, matrix keys, matrix values)
 {
     const fg_cpu_attention *given = self->given;
     float *scores = self->room + given->scores_at;
-    score(self, keys, scores);
+    const fg_tile_panel tiled = {given, self->room, self->count, self->keys};
+    if (given->on_tiles)
+        FG_NAME(fg_score_on_tiles)(&tiled, line_of(self, FG_RUNNING_LINES), scores);
+    else
+        score(self, keys, scores);
     if (given->attention.scoring.softcap > 0)
         cap_scores(self, scores);
     if (given->attention.mask_batch)
@@ -279,12 +286,12 @@ static void attend_block(const panel *self, matrix keys, matrix values)
     if (given->attention.scoring.causal)
         hide_later_keys(self, scores);
     weigh(self, scores);
-    multiply(self->vectors, &(product){{values.first, values.term_stride, values.row_stride},
-                                       scores,
-                                       self->key ? line_of(self, FG_LINE_FADE) : NULL,
-                                       results_of(self),
-                                       given->shape[FG_AXIS_FEATURE],
-                                       self->keys});
+    const float *fade = self->key ? line_of(self, FG_LINE_FADE) : NULL;
+    if (given->on_tiles)
+        FG_NAME(fg_weigh_on_tiles)(&tiled, scores, fade, results_of(self));
+    else
+        multiply(self->vectors, &(product){{values.first, values.term_stride, values.row_stride},
+                                       scores, fade, results_of(self), given->shape[FG_AXIS_FEATURE], self->keys});
     int64_t level = FG_LEVEL_BLOCKS * given->block, done = self->key + self->keys;
     bool first = done <= level, last = done == keys_seen(self);
     if (last ? !first : done % level == 0)
@@ -362,17 +369,27 @@ void FG_NAME(fg_attend)(const void *argument, size_t index, size_t worker)
         panel part = panel_at(&item, first);
         start_panel(&part);
     }
+    if (given->on_tiles)
+        FG_NAME(fg_configure_tiles)(FG_TILE_ROW_BYTES);
     for (int64_t end = keys_seen(&item); item.key < end; item.key += given->block) {
         item.keys = fg_min(given->block, end - item.key);
-        matrix keys = fetch(&item, FG_ATTENTION_K, given->attention.depth, room + given->keys_at);
-        matrix values =
-            fetch(&item, FG_ATTENTION_V, shape[FG_AXIS_FEATURE], room + given->values_at);
+        matrix keys = {0}, values = {0};
+        if (given->on_tiles) {
+            int64_t group = shape[FG_AXIS_HEAD] / given->attention.key_heads;
+            const int64_t corner[FG_ATTENTION_RANK] = {item.batch, item.head / group, item.key};
+            FG_NAME(fg_fetch_for_tiles)(&(fg_tile_panel){given, room, .keys = item.keys}, corner);
+        } else {
+            keys = fetch(&item, FG_ATTENTION_K, given->attention.depth, room + given->keys_at);
+            values = fetch(&item, FG_ATTENTION_V, shape[FG_AXIS_FEATURE], room + given->values_at);
+        }
         for (int64_t first = 0; first < item.count; first += WIDTH) {
             panel part = panel_at(&item, first);
             if (part.keys > 0)
                 attend_block(&part, keys, values);
         }
     }
+    if (given->on_tiles)
+        FG_NAME(fg_configure_tiles)(0);
     for (int64_t first = 0; first < item.count; first += WIDTH) {
         panel part = panel_at(&item, first);
         finish_panel(&part);

@@ -1,2 +1,2 @@
 sources += files('solvers.c')
-cpu_kernel_sources += files('attention.c')
+cpu_kernel_sources += files('attention.c', 'attention_tiles.c')

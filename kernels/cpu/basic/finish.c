@@ -51,7 +51,7 @@ FG_INLINE void finish_column(fg_activation activation, const fg_cpu_program *pro
     fg_floats gain = fg_load_channels(program, usual->gain, usual->constant_gain, channel, lanes);
     fg_floats low = fg_splat(usual->simple.low), high = fg_splat(usual->simple.high);
     const fg_dtype residual_type = program->residual_type, result_type = program->result_type;
-    const bool of_integers = usual->of_integers;
+    const bool of_integers = usual->of_integers, flushes_bf16 = program->flushes_bf16;
     float slope = usual->slope;
     const float *sums = (const float *)block->anchors + column;
     /* Past the last row, it is taken again. */
@@ -75,6 +75,13 @@ FG_INLINE void finish_column(fg_activation activation, const fg_cpu_program *pro
             FG_WITH_FLOAT_TYPE(residual_type, add_rows, residual, row, together, column, lanes, x);
         FG_EACH (i, together)
             x[i] = fg_clamp(x[i], low, high);
+        if (flushes_bf16 && lanes == FG_LANES) {
+            FG_EACH (i, together) {
+                fg_halves halves = fg_quickly_to_bf16(x[i]);
+                memcpy(result.first + row[i] * result.pitch + 2 * column, &halves, sizeof halves);
+            }
+            continue;
+        }
         FG_WITH_FLOAT_TYPE(result_type, store_rows, result, row, together, column, lanes, x);
     }
 }

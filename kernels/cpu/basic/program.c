@@ -179,6 +179,7 @@ void fg_cpu_program_bind(fg_recipe *recipe, fg_launch *launch, const fg_target *
 {
     fg_isa isa = fg_isa_of(target);
     program->run = expr == &problem->after ? choose_pass(isa, problem, program) : FG_PICK(isa, fg_evaluate);
+    program->flushes_bf16 = program->result_type == FG_BF16 && target->cpu_features & FG_CPU_BF16;
     program->rank = problem->rank;
     for (int slot = 0; slot < problem->slot_count; slot++) {
         fg_launch_point(recipe, launch, &program->pointers[slot],

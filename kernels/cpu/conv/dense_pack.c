@@ -77,7 +77,7 @@ void FG_NAME(fg_dense_pack)(const void *argument, size_t item, size_t worker)
         memset(to, 0, (size_t)(columns * packing->sum.depth) * FG_WORD_BYTES);
     for (int part = 0; part < parts && part < packing->channels; part++)
         pack_part(packing, part, from, filters, columns, (char *)to);
-    for (int64_t i = 0; packing->word == FG_WORD_I8_QUAD && i < columns * packing->sum.depth;
+    for (int64_t i = 0; fg_word_raises_b(packing->word) && i < columns * packing->sum.depth;
          i += FG_LANES)
         fg_store(to + i, (fg_floats)((fg_bits)fg_load(to + i) ^ 0x80808080u));
     int64_t lines = packing->groups * packing->sum.depth + group * fg_product(packing->kernel, FG_SPATIAL);

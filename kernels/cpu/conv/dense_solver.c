@@ -20,12 +20,11 @@ static bool is_made_of_words(const fg_problem *problem, fg_word word)
 static int list_words(const fg_task *task, fg_word words[2])
 {
     const fg_operand *slots = task->problem->slots;
-    unsigned features = task->target->cpu_features;
     fg_dtype dtype = slots[FG_SLOT_X].dtype;
     int count = 0;
-    if (!fg_is_float(dtype) && features & FG_CPU_VNNI)
-        words[count++] = dtype == FG_U8 ? FG_WORD_U8_QUAD : FG_WORD_I8_QUAD;
-    if (dtype == FG_BF16 && slots[FG_SLOT_W].dtype == FG_BF16 && features & FG_CPU_BF16)
+    if (!fg_is_float(dtype) && fg_word_of_bytes(task->target, dtype) != FG_WORD_I16_PAIR)
+        words[count++] = fg_word_of_bytes(task->target, dtype);
+    if (dtype == FG_BF16 && slots[FG_SLOT_W].dtype == FG_BF16 && task->target->quick_bf16)
         words[count++] = FG_WORD_BF16_PAIR;
     words[count++] = fg_is_float(dtype) ? FG_WORD_F32 : FG_WORD_I16_PAIR;
     return count;

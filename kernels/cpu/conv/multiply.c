@@ -32,6 +32,10 @@ FG_INLINE fg_floats multiply_add(fg_word word, fg_floats a, fg_floats b, fg_floa
     if (word == FG_WORD_I8_QUAD)
         return fg_dot_byte_quads(b, a, sum);
 #endif
+#ifdef fg_dot_like_quads
+    if (word == FG_WORD_SIGNED_QUAD || word == FG_WORD_UNSIGNED_QUAD)
+        return fg_dot_like_quads(word == FG_WORD_SIGNED_QUAD, a, b, sum);
+#endif
 #ifdef fg_dot_bf16_pairs
     if (word == FG_WORD_BF16_PAIR)
         return fg_dot_bf16_pairs(a, b, sum);
@@ -69,6 +73,53 @@ FG_INLINE void fetch_ahead(int vectors, uintptr_t *ahead, int64_t step)
     }
 }
 
+#ifdef fg_multiply_octets
+/* Between two rows' vectors, and two blocks of two rows and two columns. */
+FG_INLINE void exchange_blocks(int rows, int vectors, register_tile tile)
+{
+    FG_EACH (pair, rows / 2)
+        FG_EACH (vector, vectors) {
+            fg_floats upper = tile[2 * pair][vector], lower = tile[2 * pair + 1][vector];
+            FG_EACH (half, 2)
+                tile[2 * pair + half][vector] = fg_zip_pairs(upper, lower, half);
+        }
+}
+
+/* Takes two lines of B at a time for an even number of rows, whose words are adjacent. */
+FG_INLINE void accumulate_octets(const fg_product_call *call, int rows, int vectors,
+                                 const char *const *a, register_tile tile)
+{
+    const int64_t width = vectors * FG_LANES;
+    const fg_run *end = call->runs + call->run_count;
+    exchange_blocks(rows, vectors, tile);
+    for (const fg_run *run = call->runs; run < end; run++) {
+        const float *b = call->panel + run->first * width, *last = b + (run->length & -2) * width;
+        for (int64_t offset = run->offset; b != last; b += 2 * width, offset += 2 * FG_WORD_BYTES) {
+            fg_floats pairs[FG_TILE_ROWS / 2];
+            FG_EACH (pair, rows / 2)
+                pairs[pair] = fg_load_octets(a[2 * pair] + offset, a[2 * pair + 1] + offset);
+            FG_EACH (vector, vectors) {
+                FG_OPAQUE(b);
+                fg_floats first = fg_load(b + vector * FG_LANES);
+                fg_floats second = fg_load(b + width + vector * FG_LANES);
+                FG_EACH (half, 2) {
+                    fg_floats columns = fg_zip(first, second, half);
+                    FG_EACH (pair, rows / 2)
+                        tile[2 * pair + half][vector] =
+                            fg_multiply_octets(pairs[pair], columns, tile[2 * pair + half][vector]);
+                }
+            }
+        }
+    }
+    exchange_blocks(rows, vectors, tile);
+    for (const fg_run *run = call->runs; run < end; run++)
+        if (run->length % 2)
+            multiply_line(FG_WORD_U8_QUAD, rows, vectors, a,
+                          run->offset + (run->length - 1) * FG_WORD_BYTES,
+                          call->panel + (run->first + run->length - 1) * width, tile);
+}
+#endif
+
 FG_INLINE void accumulate(const fg_product_call *call, fg_word word, int rows, int vectors,
                           int64_t first, uintptr_t *ahead, register_tile tile)
 {
@@ -77,6 +128,12 @@ FG_INLINE void accumulate(const fg_product_call *call, fg_word word, int rows, i
         a[row] = call->a + call->rows[first + row];
         FG_OPAQUE(a[row]);
     }
+#ifdef fg_multiply_octets
+    if (word == FG_WORD_U8_QUAD && rows % 2 == 0 && call->step == FG_WORD_BYTES) {
+        accumulate_octets(call, rows, vectors, a, tile);
+        return;
+    }
+#endif
     int64_t step = call->step, ahead_step = call->ahead_step, width = vectors * FG_LANES;
     for (const fg_run *run = call->runs; run < call->runs + call->run_count; run++) {
         const float *b = call->panel + run->first * width, *end = b + run->length * width;
@@ -188,7 +245,11 @@ typedef uintptr_t tile_loop(const fg_product_call *call, int64_t first, int64_t 
 #else
 #define BF16_TILES(DO)
 #endif
-#ifdef fg_dot_byte_quads
+#if defined(fg_dot_like_quads)
+#define BYTE_TILES(DO) SHAPES(DO, U8_QUAD) SHAPES(DO, SIGNED_QUAD) SHAPES(DO, UNSIGNED_QUAD)
+#define RAISING_WORD FG_WORD_UNSIGNED_QUAD
+#elif defined(fg_dot_byte_quads)
+#define RAISING_WORD FG_WORD_I8_QUAD
 #define BYTE_TILES(DO) SHAPES(DO, U8_QUAD) SHAPES(DO, I8_QUAD)
 #else
 #define BYTE_TILES(DO)
@@ -210,7 +271,7 @@ static void remove_offset(const fg_product_call *call, int64_t row)
         for (int64_t i = 0; i < run->length; i += unit) {
             fg_floats words =
                 fg_load_part(FG_I32, a + i * call->step, fg_min(unit, run->length - i));
-            excess = multiply_add(FG_WORD_I8_QUAD, words, offsets, excess);
+            excess = multiply_add(RAISING_WORD, words, offsets, excess);
         }
     }
     uint32_t total = fg_sum_bits((fg_bits)excess);
@@ -235,7 +296,7 @@ void FG_NAME(fg_multiply)(const fg_product_call *call)
         }
     }
 #ifdef fg_dot_byte_quads
-    for (int64_t row = 0; call->word == FG_WORD_I8_QUAD && row < call->row_count; row++)
+    for (int64_t row = 0; call->word == RAISING_WORD && row < call->row_count; row++)
         remove_offset(call, row);
 #endif
 }

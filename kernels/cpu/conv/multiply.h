@@ -22,9 +22,30 @@ typedef enum fg_word {
     FG_WORD_F32,
     FG_WORD_I16_PAIR,  /* summed in i32 */
     FG_WORD_BF16_PAIR, /* summed in f32; needs AVX-512 with BF16 */
-    FG_WORD_U8_QUAD,   /* u8 in A and i8 in B, summed in i32; needs AVX-512 with VNNI */
-    FG_WORD_I8_QUAD /* the same for i8 in A. VNNI wants one side unsigned, so B holds i8 + 128. */
+    FG_WORD_U8_QUAD,   /* u8 in A and i8 in B, summed in i32; needs VNNI or i8mm */
+    FG_WORD_I8_QUAD, /* the same for i8 in A. VNNI wants one side unsigned, so B holds i8 + 128. */
+    /* Arm's dot products want both sides alike. */
+    FG_WORD_SIGNED_QUAD,  /* i8 in both */
+    FG_WORD_UNSIGNED_QUAD /* u8 in A, and i8 + 128 in B */
 } fg_word;
+
+static inline bool fg_word_raises_b(fg_word word)
+{
+    return word == FG_WORD_I8_QUAD || word == FG_WORD_UNSIGNED_QUAD;
+}
+
+/* The fastest word for an A of bytes. */
+static inline fg_word fg_word_of_bytes(const fg_target *target, fg_dtype dtype)
+{
+    unsigned features = target->cpu_features;
+    if (dtype == FG_U8)
+        return features & (FG_CPU_VNNI | FG_CPU_I8MM) ? FG_WORD_U8_QUAD
+               : features & FG_CPU_DOTPROD            ? FG_WORD_UNSIGNED_QUAD
+                                                      : FG_WORD_I16_PAIR;
+    return features & FG_CPU_VNNI      ? FG_WORD_I8_QUAD
+           : features & FG_CPU_DOTPROD ? FG_WORD_SIGNED_QUAD
+                                       : FG_WORD_I16_PAIR;
+}
 
 enum { FG_WORD_BYTES = 4, FG_TILE_ROWS = 6, FG_WIDEST_PANEL = 64 };
 enum { FG_BUSY_ROWS = 4 }; /* a tile of fewer rows waits on its own sums, and is no faster */

@@ -1,4 +1,4 @@
-/* AVX-512: F, BW, DQ and VL, and where the processor has them VNNI and BF16.
+/* AVX-512: F, BW, DQ and VL, and where the processor has them VNNI, BF16 and AMX.
  * portable.h says what each of these does. */
 #pragma once
 
@@ -8,6 +8,8 @@
     DO(__VA_ARGS__, 0), DO(__VA_ARGS__, 4), DO(__VA_ARGS__, 8), DO(__VA_ARGS__, 12)
 #define FG_EACH_WIDTH(DO, ...) \
     DO(__VA_ARGS__, 1) DO(__VA_ARGS__, 2) DO(__VA_ARGS__, 3) DO(__VA_ARGS__, 4)
+
+#define FG_HAS_TILES
 
 #define fg_stream fg_stream
 FG_INLINE void fg_stream(float *to, fg_floats value) { _mm512_stream_ps(to, value); }
@@ -231,6 +233,14 @@ FG_INLINE fg_floats fg_dot_bf16_pairs(fg_floats a, fg_floats b, fg_floats sum)
 {
     __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
+}
+
+#define fg_flush_to_bf16 fg_flush_to_bf16
+FG_INLINE fg_halves fg_flush_to_bf16(fg_floats value)
+{
+    fg_halves halves;
+    __asm__ volatile("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(value));
+    return halves;
 }
 
 FG_INLINE uint32_t fg_sum_bits(fg_bits lanes)

@@ -6,7 +6,11 @@
  *
  *   fg_dot_broadcast(a, b, sum)    fg_dot_floats with the float at `a` in every lane
  *   fg_dot_bf16_pairs(a, b, sum)   for FG_WORD_BF16_PAIR
- *   fg_dot_byte_quads(u, s, sum)   for the words of four bytes, with fg_sum_bits to add up lanes */
+ *   fg_dot_byte_quads(u, s, sum)   for the words of four bytes, with fg_sum_bits to add up lanes
+ *   fg_dot_like_quads(signed, ...) the same where both are signed, or neither is
+ *   fg_multiply_octets(...)        two rows by two columns of eight bytes; see neon.h
+ *   fg_flush_to_bf16(value)        rounds in one instruction of FG_CPU_BF16; subnormals become 0
+ *   FG_HAS_TILES                   the instructions of amx/tiles.h */
 #pragma once
 
 #include <math.h>

@@ -12,6 +12,7 @@ static bool check_link(const fg_problem *link, fg_dtype type, fg_reason *why)
     if (link->anchor != FG_ANCHOR_CONV)
         return fg_refuse(why, "needs convolutions alone");
     if (fg_dtype_size(type) != 2 || link->slots[FG_SLOT_X].dtype != type ||
+        !fg_is_float(link->slots[fg_problem_result(link)].dtype) ||
         (link->conv.groups == 1 && link->slots[FG_SLOT_W].dtype != type))
         return fg_refuse(why, "needs one 16-bit type throughout");
     if (!link->slots[FG_SLOT_W].constant)

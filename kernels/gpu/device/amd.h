@@ -7,6 +7,15 @@ FG_DEVICE f32 from_f16(f16 x) { return f32(bit_cast<_Float16>(x)); }
 FG_DEVICE f16 to_f16(f32 x) { return bit_cast<f16>(_Float16(x)); }
 
 // See nvidia.h.
+template <class T> FG_DEVICE i32 round_to_byte(f32 x)
+{
+    constexpr f32 LEAST = same_type<T, u8> ? 0 : -128;
+    return x != x ? 0 : i32(rintf(fminf(fmaxf(x, LEAST), LEAST + 255)));
+}
+
+FG_DEVICE f32 scale_code(i32 code, f32 factor) { return f32(code) * factor; }
+FG_DEVICE f32 to_f32(i32 x) { return f32(x); }
+
 FG_DEVICE f32 quick_exp2(f32 x) { return exp2f(x); }
 FG_DEVICE f32 quick_reciprocal(f32 x) { return __builtin_amdgcn_rcpf(x); }
 

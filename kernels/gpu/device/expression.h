@@ -3,6 +3,7 @@
 // The prelude describes each slot with a Slot<i>, and each expr with a struct, Before or After:
 //   loads, stores      bit masks of slots
 //   uses_position      whether it reads a scan's index
+//   rounds             whether its one result is a float rounded to u8; apply then gives that float
 //   apply(values, i, anchor, position)   computes element i; Before's gives its last value
 // Most kernels need only run(). Others call load, apply and store themselves, to hoist what does
 // not change (see still_slots) or to send results another way.
@@ -201,8 +202,12 @@ template <class T, class From> FG_DEVICE Wide<T> cast(From x)
         u64 low = (u64(1) << lost) - 1;
         f32 odd = f32((magnitude | ((magnitude & low) + low)) & ~low);
         return widen(narrow<T>(x < 0 ? -odd : odd));
+    } else if constexpr (same_type<T, f32> && same_type<From, i32>) {
+        return to_f32(x);
     } else if constexpr (is_float<T>) {
         return widen(narrow<T>(f32(x)));
+    } else if constexpr (is_float<From> && sizeof(T) == 1) {
+        return round_to_byte<T>(x);
     } else if constexpr (is_float<From>) {
         return x != x                    ? 0
                : x >= f32(highest_of<T>) ? Wide<T>(highest_of<T>)

@@ -39,6 +39,45 @@ FG_DEVICE f32 minimum(f32 a, f32 b)
 #include "kernels/gpu/device/portable.h"
 #endif
 
+// Rounds to u8 or i8, as a cast does.
+template <class T> FG_DEVICE i32 round_to_byte(f32 x)
+{
+    i32 code;
+    if constexpr (same_type<T, u8>)
+        asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(code) : "f"(x));
+    else
+        asm("cvt.rni.sat.s8.f32 %0, %1;" : "=r"(code) : "f"(x));
+    return code;
+}
+
+// The same for four u8 at once, in a third of the instructions. It needs sm_75.
+FG_DEVICE u32 round_to_bytes(const f32 *x)
+{
+    u32 word = 0;
+#pragma unroll
+    for (int i = 2; i >= 0; i -= 2)
+        asm("{ .reg .s32 low, high; cvt.rni.s32.f32 low, %1; cvt.rni.s32.f32 high, %2;"
+            "cvt.pack.sat.u8.s32.b32 %0, high, low, %0; }"
+            : "+r"(word)
+            : "f"(x[i]), "f"(x[i + 1]));
+    return word;
+}
+
+// A u8 times a constant. As a subnormal f16 it is converted by the multipliers, which have twice
+// the rate of the unit that converts integers.
+FG_DEVICE f32 scale_code(i32 code, f32 factor)
+{
+    return from_f16({(unsigned short)code}) * (factor * 0x1p24f);
+}
+
+// Knowing that it has a byte, the compiler would take an instruction of a quarter the rate.
+FG_DEVICE f32 to_f32(i32 x)
+{
+    f32 result;
+    asm("cvt.rn.f32.s32 %0, %1;" : "=f"(result) : "r"(x));
+    return result;
+}
+
 // Within two units in the last place. Subnormal operands and results may count as zero.
 FG_DEVICE f32 quick_exp2(f32 x)
 {

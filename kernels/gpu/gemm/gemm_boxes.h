@@ -100,6 +100,7 @@ template <class Expr> struct BoxedEpilogue {
                                       const u8 *residual)
     {
         Pack<Result, V> results;
+        f32 unrounded[V];
         typedef typename Slot<PER_RESULT ? RESIDUAL : RESULT>::Type Operand;
         const Pack<Operand, V> operands =
             PER_RESULT ? load_pack<V>((const Operand *)residual) : Pack<Operand, V>{};
@@ -108,10 +109,21 @@ template <class Expr> struct BoxedEpilogue {
             Held held = {pairs[i / 2].at[i % 2], {}};
             if constexpr (PER_RESULT != 0)
                 slot<RESIDUAL>(held)[0] = operands.at[i];
-            Expr::apply(held, 0, sums[i], 0);
+            if constexpr (Expr::rounds)
+                unrounded[i] = Expr::apply(held, 0, sums[i], 0);
+            else
+                Expr::apply(held, 0, sums[i], 0);
             results.at[i] = slot<RESULT>(held)[0];
         }
+        if constexpr (Expr::rounds && V % 4 == 0) {
+            Pack<u32, V / 4> words;
+#pragma unroll
+            for (int i = 0; i < V / 4; i++)
+                words.at[i] = round_to_bytes(unrounded + 4 * i);
+            return bit_cast<Pack<Result, V>>(words);
+        } else {
         return results;
+        }
     }
 
     FG_DEVICE void finish_box(const Sums &sums, int across, int subtile)

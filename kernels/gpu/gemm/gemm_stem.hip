@@ -40,13 +40,16 @@ constexpr int TAIL = KERNEL_WIDTH * PIXEL_CHANNELS % CHUNK;
 
 constexpr int RESULT = first_slot<After::stores>;
 typedef Slot<RESULT>::Type Result;
+// A byte waits for the pooling as an f16 that rises with it, of which two compare at once.
+typedef Choose<sizeof(Result) == 1, f16, Result>::Type Unpooled;
+constexpr int BYTE_BIAS = 0x6500;
 
 struct Memory {
     u8 weights[(DEPTH + 3) / 4][TILE_COLUMNS * 64]; // swizzled rows of four chunks
     Chunk zeros;
     union {
         Chunk patches[(TAIL ? 2 : 1) * STRIDE_HEIGHT * PLANE];
-        Result unpooled[POOLED ? TILE_ROWS : 1][TILE_COLUMNS + 16 / sizeof(Result)];
+        Unpooled unpooled[POOLED ? TILE_ROWS : 1][TILE_COLUMNS + 16 / sizeof(Unpooled)];
     };
 
     FG_DEVICE Element *weights_at(int tile, int column, u32 chunk)
@@ -245,6 +248,16 @@ FG_DEVICE void multiply_tile(Memory &memory, int first_row, Share::Sums &sums)
 }
 
 #if POOLED
+template <class To, class From> FG_DEVICE To carry(From x)
+{
+    if constexpr (same_type<To, From>)
+        return x;
+    else if constexpr (sizeof(From) == 1)
+        return {(unsigned short)(x + BYTE_BIAS)};
+    else
+        return To(x.bits);
+}
+
 // Runs the epilogue, which reads nothing but the filters' values, into shared memory.
 FG_DEVICE void keep_unpooled(const fg_gemm_stem &p, Index first_column, int first_row,
                              const Share::Sums &sums, Memory &memory)
@@ -261,11 +274,11 @@ FG_DEVICE void keep_unpooled(const fg_gemm_stem &p, Index first_column, int firs
                                                    : int(least<Index>(V, filters - at[AXIS_C])));
 #pragma unroll
         for (int r = 0; r < Share::ROWS; r++) {
-            Pack<Result, V> results;
+            Pack<Unpooled, V> results;
 #pragma unroll
             for (int i = 0; i < V; i++) {
                 After::apply(values, i, sums[r][step * V + i], 0);
-                results.at[i] = slot<RESULT>(values)[i];
+                results.at[i] = carry<Unpooled>(slot<RESULT>(values)[i]);
             }
             store_pack(memory.unpooled[first_row + Share::row(r)] + column, results);
         }
@@ -292,7 +305,7 @@ template <class T, int N> FG_DEVICE Pack<T, N> maxima(Pack<T, N> a, const Pack<T
 // A tap in the padding repeats the nearest pixel, which is in the same window.
 FG_DEVICE void pool(const fg_gemm_stem &p, const Corner &corner, Index first_column, Memory &memory)
 {
-    constexpr int V = 16 / sizeof(Result), RUNS = TILE_COLUMNS / V;
+    constexpr int V = 16 / sizeof(Unpooled), RUNS = TILE_COLUMNS / V;
     constexpr int TOGETHER = THREADS / RUNS,
                   ROUNDS = (RESULTS_DOWN * RESULTS_ACROSS + TOGETHER - 1) / TOGETHER;
     // The tile's lines and pixels that lie in the convolution's result.
@@ -307,7 +320,7 @@ FG_DEVICE void pool(const fg_gemm_stem &p, const Corner &corner, Index first_col
 #pragma unroll UNROLLED
     for (int round = 0; round < ROUNDS; round++) {
         const u32 result = round * TOGETHER + threadIdx.x / RUNS;
-        Pack<Result, V> most;
+        Pack<Unpooled, V> most;
 #pragma unroll
         for (int tap = 0; tap < POOL_HEIGHT * POOL_WIDTH; tap++) {
             int y = result / RESULTS_ACROSS * STEP_HEIGHT + tap / POOL_WIDTH;
@@ -323,7 +336,7 @@ FG_DEVICE void pool(const fg_gemm_stem &p, const Corner &corner, Index first_col
         Values<After::stores, V> results;
 #pragma unroll
         for (int i = 0; i < V; i++)
-            slot<RESULT>(results)[i] = most.at[i];
+            slot<RESULT>(results)[i] = carry<Result>(most.at[i]);
         Index at[RANK];
         locate_row(p.work, row, at);
         at[AXIS_C] = first_column + column;

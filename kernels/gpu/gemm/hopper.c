@@ -134,7 +134,7 @@ static void shape(fg_gemm *gemm)
     int bytes_out = result_bytes(gemm->task->problem);
     int row_bytes = gemm->tile.columns * bytes_out;
     if (!is_transposed(gemm) && gemm->taps == 1 && row_bytes >= 64 && fg_hopper_suits_boxes(gemm)) {
-        gemm->box_bytes = (int)fg_min(128, row_bytes);
+        gemm->box_bytes = row_bytes % 128 ? 64 : 128;
         gemm->filter_run = gemm->box_bytes / 4 / bytes_out;
     }
     if (gemm->weights != FG_WEIGHTS_PACKED)

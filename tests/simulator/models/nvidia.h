@@ -6,6 +6,23 @@
 FG_DEVICE f32 from_f16(f16 x) { return f32(bit_cast<_Float16>(x)); }
 FG_DEVICE f16 to_f16(f32 x) { return bit_cast<f16>(_Float16(x)); }
 
+template <class T> FG_DEVICE i32 round_to_byte(f32 x)
+{
+    constexpr f32 LEAST = same_type<T, u8> ? 0 : -128;
+    return x != x ? 0 : i32(rintf(fminf(fmaxf(x, LEAST), LEAST + 255)));
+}
+
+FG_DEVICE u32 round_to_bytes(const f32 *x)
+{
+    u32 word = 0;
+    for (int i = 0; i < 4; i++)
+        word |= u32(round_to_byte<u8>(x[i])) << 8 * i;
+    return word;
+}
+
+FG_DEVICE f32 scale_code(i32 code, f32 factor) { return f32(code) * factor; }
+FG_DEVICE f32 to_f32(i32 x) { return f32(x); }
+
 FG_DEVICE f32 quick_exp2(f32 x) { return x < -126 ? 0 : exp2f(x); }
 FG_DEVICE f32 quick_reciprocal(f32 x) { return fabsf(x) > 0x1p126f ? 0 : 1 / x; }
 
