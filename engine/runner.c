@@ -126,19 +126,42 @@ fg_status fg_runner_launch(const fg_runner *runner, size_t step, void *stream)
     return FG_OK;
 }
 
-static fg_bound_launch launch_at(const void *list, int index)
+_Static_assert((int)FG_MAX_STREAMS <= (int)FG_MAX_WAITS, "a step waits for one of each stream");
+
+/* Has a step's first launch wait for the last of each step that it follows. */
+static void list_waits(const fg_executable *executable, const fg_step *step,
+                       const fg_bound_launch *launches, fg_bound_launch *first)
 {
-    const fg_runner *runner = list;
-    const fg_call *call = &runner->executable->calls[index];
-    return (fg_bound_launch){call->function, call->launch,
-                             runner->addresses.parameters + call->parameter_offset};
+    for (int stream = 0; stream < FG_MAX_STREAMS; stream++) {
+        if (!step->follows[stream])
+            continue;
+        const fg_step *next = executable->schedule->steps + step->follows[stream];
+        *(stream == step->stream ? &first->previous : &first->others[first->other_count++]) =
+            &launches[first_call(executable, next) - 1];
+    }
 }
 
 fg_status fg_runner_record(const fg_runner *runner, size_t step, fg_replay *replay)
 {
-    fg_gpu *gpu = runner->executable->device->gpu;
-    call_range calls = calls_of(runner->executable, step);
-    return gpu->driver->replay_build(gpu, launch_at, runner, calls.first, calls.end, replay);
+    const fg_executable *executable = runner->executable;
+    fg_gpu *gpu = executable->device->gpu;
+    call_range calls = calls_of(executable, step);
+    int count = calls.end - calls.first;
+    fg_bound_launch *launches = fg_allocate_zeroed(gpu->host, (size_t)count, sizeof *launches);
+    if (!launches)
+        return fg_out_of_memory();
+    for (int i = 0; i < count; i++) {
+        const fg_call *call = &executable->calls[calls.first + i];
+        launches[i] = (fg_bound_launch){call->function, call->launch,
+                                        runner->addresses.parameters + call->parameter_offset};
+        if (i && call[-1].step == call->step)
+            launches[i].previous = &launches[i - 1];
+        else if (i)
+            list_waits(executable, call->step, launches, &launches[i]);
+    }
+    fg_status status = gpu->driver->replay_build(gpu, launches, count, replay);
+    fg_release(gpu->host, launches);
+    return status;
 }
 
 /* Recording costs more than it saves on one run, so a caller who rebinds before every run gets

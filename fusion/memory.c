@@ -6,10 +6,11 @@
 #include "fusion/precompute.h"
 
 /* Placing tensors by size takes time in the square of their number. */
-enum { ALIGNMENT = 256, MOST_TENSORS_BY_SIZE = 1024, SEARCHED = 128 };
+enum { ALIGNMENT = 256, MOST_TENSORS_BY_SIZE = 1024, SEARCHED = 128, SCRATCH = -1 };
 
 typedef struct tensor {
-    int storage, first_step, last_step;
+    int storage; /* or SCRATCH, for that of its first step */
+    int first_step, last_step;
     int64_t bytes, offset;
 } tensor;
 
@@ -82,14 +83,20 @@ static int64_t place(tensor *tensors, int count, bool in_step_order, heap *place
     return extent;
 }
 
-/* Lists the workspace's tensors in the order of their first steps. `numbers` starts as zeros. */
+/* Lists the workspace's tensors in the order of their first steps, with the scratch of each step
+ * that others run beside. `numbers` starts as zeros. */
 static int list_tensors(const fg_schedule *schedule, int *numbers, tensor *tensors)
 {
     int count = 0;
     for (int step = 0; step < schedule->step_count; step++) {
-        const fg_parts *parts = &schedule->steps[step].parts;
-        if (fg_step_runs_once(&schedule->layouts, &schedule->steps[step]))
+        const fg_step *own = &schedule->steps[step];
+        const fg_parts *parts = &own->parts;
+        if (fg_step_runs_once(&schedule->layouts, own))
             continue;
+        int last = step + own->beside;
+        if (own->beside && own->scratch_bytes)
+            tensors[count++] =
+                (tensor){SCRATCH, step, last, fg_round_up(own->scratch_bytes, ALIGNMENT)};
         for (int i = 0; i < parts->count; i++) {
             for (int slot = 0; slot < parts->list[i].problem->slot_count; slot++) {
                 int index = parts->list[i].places[slot].storage;
@@ -101,7 +108,8 @@ static int list_tensors(const fg_schedule *schedule, int *numbers, tensor *tenso
                         (tensor){index, step, step, fg_round_up(storage->bytes, ALIGNMENT)};
                     numbers[index] = ++count;
                 }
-                tensors[numbers[index] - 1].last_step = step;
+                tensor *used = &tensors[numbers[index] - 1];
+                used->last_step = (int)fg_max(used->last_step, last);
             }
         }
     }
@@ -117,6 +125,12 @@ static int compare_sizes(const void *a, const void *b)
                                                    : first->storage - second->storage;
 }
 
+static int64_t *offset_of(fg_schedule *schedule, const tensor *own)
+{
+    return own->storage == SCRATCH ? &schedule->steps[own->first_step].scratch_offset
+                                   : &schedule->layouts.storages[own->storage].offset;
+}
+
 /* Gives the end of the highest scratch. The tensors' offsets are their storages'. */
 static int64_t place_scratch(fg_schedule *schedule, const tensor *tensors, int count, heap *live)
 {
@@ -126,11 +140,11 @@ static int64_t place_scratch(fg_schedule *schedule, const tensor *tensors, int c
         remove_dead(live, index);
         for (; next < count && tensors[next].first_step == index; next++) {
             tensor born = tensors[next];
-            born.offset = schedule->layouts.storages[born.storage].offset;
+            born.offset = *offset_of(schedule, &born);
             insert(live, &born);
         }
         fg_step *step = &schedule->steps[index];
-        if (!step->scratch_bytes || fg_step_runs_once(&schedule->layouts, step))
+        if (!step->scratch_bytes || step->beside || fg_step_runs_once(&schedule->layouts, step))
             continue;
         step->scratch_offset = find_gap(live, &(tensor){0, index, index, step->scratch_bytes});
         extent = fg_max(extent, step->scratch_offset + step->scratch_bytes);
@@ -144,7 +158,8 @@ static fg_status assign(fg_schedule *schedule, bool with_scratch, fg_arena *scra
 {
     fg_layouts *layouts = &schedule->layouts;
     int *numbers = FG_NEW(scratch, int, layouts->storage_count);
-    tensor *tensors = fg_arena_take(scratch, (size_t)layouts->storage_count * sizeof *tensors);
+    tensor *tensors = fg_arena_take(
+        scratch, (size_t)(layouts->storage_count + schedule->step_count) * sizeof *tensors);
     if (!numbers || !tensors)
         return fg_out_of_memory();
     int count = list_tensors(schedule, numbers, tensors);
@@ -161,7 +176,7 @@ static fg_status assign(fg_schedule *schedule, bool with_scratch, fg_arena *scra
         *bytes = fg_min(*bytes, extent);
     }
     for (int i = 0; i < count; i++)
-        layouts->storages[chosen[i].storage].offset = chosen[i].offset;
+        *offset_of(schedule, &chosen[i]) = chosen[i].offset;
     if (with_scratch)
         *bytes = fg_max(*bytes, place_scratch(schedule, tensors, count, &placed));
     return FG_OK;

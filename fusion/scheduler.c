@@ -4,6 +4,7 @@
 #include "fusion/chain.h"
 #include "fusion/memory.h"
 #include "fusion/refusal.h"
+#include "fusion/streams.h"
 
 fg_status fg_scheduler_start(fg_scheduler *self, const fg_graph *graph, const fg_request *request,
                              const fg_pins *pins, fg_arena *arena, fg_schedule *schedule)
@@ -131,6 +132,15 @@ fg_status fg_scheduler_finish(fg_scheduler *self)
         step->repeats = step->parts.count && fg_table_find(&seen, key) >= 0;
         if (!fg_table_set(&seen, schedule->layouts.arena, key, i))
             return fg_out_of_memory();
+    }
+    const fg_plan_options *options = &schedule->request.options;
+    if (schedule->request.target->vendor != FG_VENDOR_CPU) {
+        FG_TRY(fg_streams_assign(schedule, FG_MAX_STREAMS));
+        FG_TRY(fg_memory_assign(schedule, true, &schedule->workspace_bytes));
+        if (!options->limit_workspace ||
+            (uint64_t)schedule->workspace_bytes <= options->workspace_limit)
+            return FG_OK;
+        FG_TRY(fg_streams_assign(schedule, 1));
     }
     return fg_memory_assign(schedule, true, &schedule->workspace_bytes);
 }

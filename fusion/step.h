@@ -3,6 +3,8 @@
 
 #include "fusion/solution.h"
 
+enum { FG_MAX_STREAMS = 6 };
+
 typedef struct fg_step {
     fg_region region;
     fg_parts parts;
@@ -13,6 +15,10 @@ typedef struct fg_step {
     const char *fallback;
     const fg_solution *refused;
     int64_t scratch_bytes, scratch_offset; /* its parts run in turn, and share it */
+    /* Steps may run in their order, or in any other in which each waits for those that it
+     * `follows`: at most one of each stream, numbered from 1. */
+    int stream, follows[FG_MAX_STREAMS];
+    int beside; /* how many steps further on the last one is that need not wait for it */
 } fg_step;
 
 typedef struct fg_keyed_decision {

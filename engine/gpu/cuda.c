@@ -293,43 +293,45 @@ static fg_status stream_is_capturing(FG_UNUSED_GPU, void *stream, bool *capturin
 }
 
 /* Puts a node after *last, which becomes that node. */
-static fg_status add_node(const cuda_gpu *self, struct CUgraph_st *graph, fg_bound_launch bound,
-                          struct CUgraphNode_st **last)
+static fg_status add_node(const cuda_gpu *self, struct CUgraph_st *graph, fg_bound_launch *bound)
 {
-    const fg_launch *launch = bound.launch;
-    fg_cuda_node node = {.function = bound.function,
+    const fg_launch *launch = bound->launch;
+    fg_cuda_node node = {.function = bound->function,
                          .shared_bytes = launch->shared_bytes,
-                         .parameters = &bound.parameters};
+                         .parameters = &bound->parameters};
     memcpy(node.grid, launch->grid, sizeof node.grid);
     memcpy(node.block, launch->block, sizeof node.block);
-    struct CUgraphNode_st *before = *last;
-    bool overlaps = before && launch->overlaps && self->launches_overlap;
-    bool waits = before && !overlaps;
-    FG_TRY(CALL(cuGraphAddKernelNode_v2, last, graph, waits ? &before : NULL, waits,
+    struct CUgraphNode_st *added, *before[FG_MAX_WAITS];
+    int count = bound->other_count;
+    for (int i = 0; i < count; i++)
+        before[i] = bound->others[i]->node;
+    before[count] = bound->previous ? bound->previous->node : NULL;
+    bool overlaps = bound->previous && launch->overlaps && self->launches_overlap;
+    size_t waits = (size_t)count + (bound->previous && !overlaps);
+    FG_TRY(CALL(cuGraphAddKernelNode_v2, &added, graph, waits ? before : NULL, waits,
                 (const struct CUDA_KERNEL_NODE_PARAMS_v2_st *)&node));
+    bound->node = added;
     fg_cuda_attribute cluster = {FG_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {launch->cluster, 1, 1}};
     if (launch->cluster)
-        FG_TRY(CALL(cuGraphKernelNodeSetAttribute, *last, cluster.id,
+        FG_TRY(CALL(cuGraphKernelNodeSetAttribute, added, cluster.id,
                     (const union CUlaunchAttributeValue_union *)cluster.value));
     /* What programmatic stream serialization is to a launch. */
     fg_cuda_edge edge = {.from_port = FG_CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                          .type = FG_CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-    return overlaps ? CALL(cuGraphAddDependencies_v2, graph, &before, last,
+    return overlaps ? CALL(cuGraphAddDependencies_v2, graph, &before[count], &added,
                            (const struct CUgraphEdgeData_st *)&edge, 1)
                     : FG_OK;
 }
 
-static fg_status replay_build(fg_gpu *gpu, fg_launch_at *at, const void *list, int first, int end,
-                              fg_replay *replay)
+static fg_status replay_build(fg_gpu *gpu, fg_bound_launch *launches, int count, fg_replay *replay)
 {
     struct CUgraph_st *graph;
-    struct CUgraphNode_st *last = NULL;
     struct CUgraphExec_st *executable;
     *replay = (fg_replay){0};
     FG_TRY(CALL(cuGraphCreate, &graph, 0));
     fg_status status = FG_OK;
-    for (int i = first; status == FG_OK && i < end; i++)
-        status = add_node((cuda_gpu *)gpu, graph, at(list, i), &last);
+    for (int i = 0; status == FG_OK && i < count; i++)
+        status = add_node((cuda_gpu *)gpu, graph, &launches[i]);
     if (status == FG_OK)
         status = CALL(cuGraphInstantiateWithFlags, &executable, graph, 0);
     api.cuGraphDestroy(graph);

@@ -13,14 +13,18 @@ typedef struct fg_gpu {
     char product[256];
 } fg_gpu;
 
+enum { FG_MAX_WAITS = 6 };
+
 /* A launch that is ready to go. `parameters` has its addresses filled in. */
 typedef struct fg_bound_launch {
     void *function;
     const fg_launch *launch;
     void *parameters;
+    /* The earlier launches that it waits for: that of its own stream, if any, and the others. */
+    const struct fg_bound_launch *previous, *others[FG_MAX_WAITS - 1];
+    int other_count;
+    void *node; /* the driver's */
 } fg_bound_launch;
-
-typedef fg_bound_launch fg_launch_at(const void *list, int index);
 
 /* Launches made into one graph. All zeros stands for none. */
 typedef struct fg_replay {
@@ -63,11 +67,10 @@ typedef struct fg_driver {
     fg_status (*stream_wait)(fg_gpu *gpu, void *stream);
     fg_status (*stream_is_capturing)(fg_gpu *gpu, void *stream, bool *capturing);
 
-    /* Makes a graph of at(list, i) for i from `first` up to `end`, in order, and copies their
-     * parameters. It captures no stream: while one captures, both runtimes refuse some calls on
+    /* Makes a graph of the launches, and copies their parameters.
+     * It captures no stream: while one captures, both runtimes refuse some calls on
      * every thread of the process. After a failure there is no replay. */
-    fg_status (*replay_build)(fg_gpu *gpu, fg_launch_at *at, const void *list, int first, int end,
-                              fg_replay *replay);
+    fg_status (*replay_build)(fg_gpu *gpu, fg_bound_launch *launches, int count, fg_replay *replay);
     fg_status (*replay_launch)(fg_gpu *gpu, const fg_replay *replay, void *stream);
     /* Clears it, and accepts none. Its launches that are queued still run. */
     void (*replay_destroy)(fg_gpu *gpu, fg_replay *replay);

@@ -215,18 +215,23 @@ static fg_status create_event(unsigned flags, void **event)
     return FG_OK;
 }
 
-/* Puts a node after *last, which becomes that node. */
-static fg_status add_node(struct ihipGraph *graph, fg_bound_launch bound,
-                          struct hipGraphNode **last)
+static fg_status add_node(struct ihipGraph *graph, fg_bound_launch *bound)
 {
-    fg_hip_node node = {.function = bound.function,
-                        .parameters = &bound.parameters,
-                        .shared_bytes = bound.launch->shared_bytes};
-    memcpy(node.grid, bound.launch->grid, sizeof node.grid);
-    memcpy(node.block, bound.launch->block, sizeof node.block);
-    struct hipGraphNode *before = *last;
-    return CALL(hipGraphAddKernelNode, last, graph, before ? &before : NULL, before != NULL,
-                (const struct hipKernelNodeParams *)&node);
+    fg_hip_node node = {.function = bound->function,
+                        .parameters = &bound->parameters,
+                        .shared_bytes = bound->launch->shared_bytes};
+    memcpy(node.grid, bound->launch->grid, sizeof node.grid);
+    memcpy(node.block, bound->launch->block, sizeof node.block);
+    struct hipGraphNode *added, *before[FG_MAX_WAITS];
+    size_t count = 0;
+    if (bound->previous)
+        before[count++] = bound->previous->node;
+    for (int i = 0; i < bound->other_count; i++)
+        before[count++] = bound->others[i]->node;
+    FG_TRY(CALL(hipGraphAddKernelNode, &added, graph, count ? before : NULL, count,
+                (const struct hipKernelNodeParams *)&node));
+    bound->node = added;
+    return FG_OK;
 }
 
 static void replay_destroy(FG_UNUSED_GPU, fg_replay *replay)
@@ -240,19 +245,17 @@ static void replay_destroy(FG_UNUSED_GPU, fg_replay *replay)
     *replay = (fg_replay){0};
 }
 
-static fg_status replay_build(fg_gpu *gpu, fg_launch_at *at, const void *list, int first, int end,
-                              fg_replay *replay)
+static fg_status replay_build(fg_gpu *gpu, fg_bound_launch *launches, int count, fg_replay *replay)
 {
     struct ihipGraph *graph;
-    struct hipGraphNode *last = NULL;
     struct hipGraphExec *executable;
     *replay = (fg_replay){0};
     FG_TRY(CALL(hipGraphCreate, &graph, 0));
     fg_status status = FG_OK;
     if (!((hip_gpu *)gpu)->graphs_outlive_launches)
         status = create_event(FG_hipEventDisableTiming, &replay->finished);
-    for (int i = first; status == FG_OK && i < end; i++)
-        status = add_node(graph, at(list, i), &last);
+    for (int i = 0; status == FG_OK && i < count; i++)
+        status = add_node(graph, &launches[i]);
     if (status == FG_OK)
         status = CALL(hipGraphInstantiateWithFlags, &executable, graph, 0);
     api.hipGraphDestroy(graph);

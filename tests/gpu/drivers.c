@@ -88,14 +88,6 @@ static int count_ones(const char *target, const char *body)
     return count;
 }
 
-static fg_bound_launch launch_at(const void *list, int index)
-{
-    static const fg_launch overlapping = {
-        .grid = {GROUPS, 1, 1}, .block = {THREADS, 1, 1}, .overlaps = true};
-    bench *self = (bench *)list;
-    return (fg_bound_launch){self->function, index == 1 ? &shape : &overlapping, &self->memory};
-}
-
 static void check_streams_and_replay(const char *target, long overlaps)
 {
     bench *self = bench_open(target, "own += 1;");
@@ -105,7 +97,13 @@ static void check_streams_and_replay(const char *target, long overlaps)
     double microseconds;
     long before = fg_simulator_count().overlaps;
     assert_ok(driver->stream_create(self->gpu, &stream));
-    assert_ok(driver->replay_build(self->gpu, launch_at, self, 0, 3, &replay));
+    const fg_launch overlapping = {
+        .grid = {GROUPS, 1, 1}, .block = {THREADS, 1, 1}, .overlaps = true};
+    fg_bound_launch launches[3];
+    for (int i = 0; i < 3; i++)
+        launches[i] = (fg_bound_launch){self->function, i == 1 ? &shape : &overlapping,
+                                        &self->memory, i ? &launches[i - 1] : NULL};
+    assert_ok(driver->replay_build(self->gpu, launches, 3, &replay));
     assert_int_equal(fg_simulator_count().overlaps - before, overlaps);
 
     assert_ok(driver->event_create(self->gpu, &start));

@@ -81,7 +81,7 @@ unsigned fg_simulator_launch(void *function, dispatch shape, void *stream);
 /* The same for a node of a graph. */
 unsigned fg_simulator_node_add(void *node_out, void *graph, void *function, dispatch shape);
 unsigned fg_simulator_node_set_cluster(void *node, unsigned cluster);
-/* Only chains are modelled: each node must follow the one that was added before it. */
+/* An edge from a node that was added earlier. */
 unsigned fg_simulator_node_follow(void *node, void *before, bool overlaps);
 
 unsigned fg_simulator_stream_create(void *stream_out);

@@ -28,7 +28,8 @@ typedef struct fg_simulator_counts {
     /* Since the process began. */
     long calls; /* those that can fail, which leaves out the ones that release */
     long launches, compilations, failures;
-    long overlaps; /* edges of graphs that let a kernel start before the last has ended */
+    long overtakes; /* nodes of graphs that were put out of their order */
+    long overlaps;  /* edges of graphs that let a kernel start before the last has ended */
 } fg_simulator_counts;
 
 fg_simulator_counts fg_simulator_count(void);

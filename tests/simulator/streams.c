@@ -3,7 +3,7 @@
 
 #include "tests/simulator/state.h"
 
-enum { LONGEST_QUEUE = 256, RELAXED_MODE = 2 };
+enum { LONGEST_QUEUE = 256, RELAXED_MODE = 2, MOST_EDGES = 8 };
 
 typedef struct event {
     double milliseconds; /* 0 until its stream reaches it */
@@ -13,8 +13,11 @@ typedef struct event {
 typedef struct command {
     struct command *next;
     event *event;
-    const struct queue *graph; /* that it was launched from */
-    bool unordered;            /* a node that follows no other */
+    const struct queue *graph;          /* that it was launched from */
+    struct command *before[MOST_EDGES]; /* the nodes that it waits for, the latest first */
+    struct command *earlier;            /* the node that was added before it */
+    int number;
+    bool copied;
     dispatch launch;
     _Alignas(64) char parameters[LARGEST_PARAMETERS];
 } command;
@@ -230,7 +233,8 @@ void *fg_simulator_append_node(void *graph, const dispatch *launch)
 {
     queue *nodes = graph;
     command node = command_for(launch);
-    node.unordered = nodes->length > 0;
+    node.number = nodes->length;
+    node.earlier = nodes->last;
     append(nodes, &node);
     return nodes->last;
 }
@@ -248,25 +252,44 @@ unsigned fg_simulator_node_set_cluster(void *node, unsigned cluster)
 unsigned fg_simulator_node_follow(void *node, void *before, bool overlaps)
 {
     LOCK_SCOPE();
-    if (((command *)before)->next != node || !((command *)node)->unordered)
+    command *own = node, *added = before;
+    if (own->before[MOST_EDGES - 1] || added->number >= own->number)
         return INVALID_VALUE;
-    ((command *)node)->unordered = false;
+    for (command **edge = own->before; added; edge++) {
+        command *other = *edge;
+        if (other == added)
+            return INVALID_VALUE;
+        if (!other || other->number < added->number) {
+            *edge = added;
+            added = other;
+        }
+    }
     fg_simulator_counted.overlaps += overlaps;
     return SUCCESS;
 }
 
+static void copy_after_its_edges(queue *copy, command *node)
+{
+    if (node->copied)
+        return;
+    node->copied = true;
+    for (int i = 0; i < MOST_EDGES && node->before[i]; i++)
+        copy_after_its_edges(copy, node->before[i]);
+    fg_simulator_counted.overtakes += node->number != copy->length;
+    append(copy, node);
+    copy->last->graph = copy;
+}
+
+/* Later nodes go first wherever the edges allow, so that a missing edge gives a wrong result. */
 unsigned fg_simulator_graph_copy(void *graph_out, void *graph)
 {
     CHECK(fg_simulator_call());
     LOCK_SCOPE();
-    for (const command *each = ((queue *)graph)->first; each; each = each->next)
-        if (each->unordered)
-            return INVALID_VALUE;
     queue *copy = create(sizeof *copy);
-    for (const command *each = ((queue *)graph)->first; each; each = each->next) {
-        append(copy, each);
-        copy->last->graph = copy;
-    }
+    for (command *each = ((queue *)graph)->first; each; each = each->next)
+        each->copied = false;
+    for (command *each = ((queue *)graph)->last; each; each = each->earlier)
+        copy_after_its_edges(copy, each);
     return hand_out(graph_out, copy, &fg_simulator_counted.graphs);
 }
 

@@ -295,11 +295,13 @@ unsigned cuGraphAddKernelNode_v2(struct CUgraphNode_st **added, struct CUgraph_s
                                  const struct CUDA_KERNEL_NODE_PARAMS_v2_st *parameters)
 {
     const fg_cuda_node *node = (const fg_cuda_node *)parameters;
-    if (node->extra || count > 1)
+    if (node->extra || !before != !count)
         return INVALID_VALUE;
     dispatch shape = dispatch_of(node->grid, node->block, node->shared_bytes, node->parameters);
     CHECK(IN_CONTEXT(fg_simulator_node_add(added, graph, node->function, shape)));
-    return count ? fg_simulator_node_follow(*added, *before, false) : SUCCESS;
+    for (size_t i = 0; i < count; i++)
+        CHECK(fg_simulator_node_follow(*added, before[i], false));
+    return SUCCESS;
 }
 
 unsigned cuGraphKernelNodeSetAttribute(struct CUgraphNode_st *node, unsigned attribute,

@@ -148,11 +148,13 @@ unsigned hipGraphAddKernelNode(struct hipGraphNode **added, struct ihipGraph *gr
                                const struct hipKernelNodeParams *parameters)
 {
     const fg_hip_node *node = (const fg_hip_node *)parameters;
-    if (node->extra || count > 1)
+    if (node->extra || !before != !count)
         return INVALID_VALUE;
     dispatch shape = dispatch_of(node->grid, node->block, node->shared_bytes, node->parameters);
     CHECK(fg_simulator_node_add(added, graph, node->function, shape));
-    return count ? fg_simulator_node_follow(*added, *before, false) : SUCCESS;
+    for (size_t i = 0; i < count; i++)
+        CHECK(fg_simulator_node_follow(*added, before[i], false));
+    return SUCCESS;
 }
 
 unsigned hipGraphInstantiateWithFlags(struct hipGraphExec **replay, struct ihipGraph *graph,
