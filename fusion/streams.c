@@ -10,6 +10,9 @@
 
 /* In launches: the time of a small step, and what a wait for another stream adds. */
 static const double SMALL = 6, CROSSING = 1.5;
+/* Of the estimated time. Less is lost again, as launches in several streams do not overlap their
+ * starts. */
+static const double LEAST_SAVING = 0.05;
 
 /* The latest step of each stream that is known to be over, from 1; 0 stands for none. */
 typedef struct progress {
@@ -158,6 +161,17 @@ static void find_companions(const spreader *self)
     }
 }
 
+static double saved_share(const spreader *self)
+{
+    const fg_schedule *schedule = self->schedule;
+    double in_turn = 0, finish = 0;
+    for (int i = 0; i < schedule->step_count; i++) {
+        in_turn += launches(schedule, &schedule->steps[i]) ? schedule->steps[i].solution.cost : 0;
+        finish = fmax(finish, self->finishes[i + 1]);
+    }
+    return in_turn > 0 ? 1 - finish / in_turn : 0;
+}
+
 fg_status fg_streams_assign(fg_schedule *schedule, int count)
 {
     for (fg_step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++) {
@@ -171,10 +185,12 @@ fg_status fg_streams_assign(fg_schedule *schedule, int count)
                      FG_NEW(&scratch, progress, schedule->step_count + 1),
                      FG_NEW(&scratch, double, schedule->step_count + 1)};
     bool allocated = self.ready && self.ended && self.finishes;
+    bool gains = true;
     if (allocated) {
         place_steps(&self);
+        gains = count == 1 || saved_share(&self) >= LEAST_SAVING;
         find_companions(&self);
     }
     fg_arena_release(&scratch);
-    return allocated ? FG_OK : fg_out_of_memory();
+    return !allocated ? fg_out_of_memory() : gains ? FG_OK : fg_streams_assign(schedule, 1);
 }

@@ -10,9 +10,7 @@ if host_machine.cpu_family() == 'x86_64'
   avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
   instruction_sets += {'avx2': avx2_flags, 'avx512': avx512_flags}
 elif host_machine.cpu_family() == 'aarch64'
-  # GCC 12 crashes in that pass on some vector comparisons.
-  arm_flags = cc.get_id() == 'gcc' ? ['-fno-tree-sink'] : []
-  instruction_sets = {'portable': arm_flags, 'neon': arm_flags}
+  instruction_sets += {'neon': []}
 endif
 foreach isa, flags : instruction_sets
   if get_option('fuzz')

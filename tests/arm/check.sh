@@ -1,14 +1,11 @@
 #!/bin/sh
 # Builds for aarch64 in FOLDER, and runs the CPU's kernel tests under QEMU, on a core with plain NEON
 # and on one with dot products and i8mm. Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross
-# and qemu-user: tests/arm/check.sh FOLDER [TEST...]
+# and qemu-user: tests/arm/check.sh FOLDER
 set -eu
 root=$(cd "$(dirname "$0")/../.." && pwd)
 mkdir -p "$1"
 folder=$(cd "$1" && pwd)
-shift
-[ $# -gt 0 ] || set -- cpu_basic cpu_program cpu_dense cpu_grouped cpu_narrow cpu_chain cpu_winograd \
-    cpu_matmul cpu_lines cpu_scan cpu_attention codes
 sysroot=$folder/sysroot
 libraries=$sysroot/usr/lib/aarch64-linux-gnu
 
@@ -56,6 +53,14 @@ END
         -Donnxruntime=disabled >/dev/null
 ninja -C "$folder/build" --quiet fusegraph
 python3 "$root/tests/arm/registers.py" "$folder"/build/kernels/libkernels_neon.a
-for core in cortex-a53 max; do
+
+run_on() {
+    core=$1
+    shift
     QEMU_CPU=$core meson test -C "$folder/build" --print-errorlogs --timeout-multiplier 4 "$@"
-done
+}
+
+# Only the kernels for bytes differ between the two.
+set -- cpu_grouped cpu_matmul cpu_dense cpu_chain codes
+run_on cortex-a53 cpu_winograd cpu_scan "$@" cpu_attention cpu_lines cpu_narrow cpu_basic cpu_program
+run_on max,sve=off,pauth=off "$@"

@@ -67,6 +67,8 @@ def cpu_peers(path, x, expected, options):
     peers = {}
     if options.dtype != "i8" or options.form != "operators":  # which OpenVINO cannot read
         peers["OpenVINO"] = runtime.openvino(path, x, precision)
+        if options.dtype == "i8":  # what it keeps in floats is bf16 by default, where that is quick
+            peers["OpenVINO with bf16"] = runtime.openvino(path, x, "bf16")
     if precision == "f32":
         peers["ONNX Runtime"] = runtime.onnx_runtime(path, x, y), y
     return peers

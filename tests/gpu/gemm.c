@@ -262,6 +262,26 @@ static void hopper_shares_taps(void **state)
         "outputs: {y: {layout: nhwc}}\n");
 }
 
+/* Many tiles for each work-group, some of whose boxes are past the filters. */
+static void hopper_fetches_residuals_a_tile_ahead(void **state)
+{
+    (void)state;
+    static const char format[] =
+        "inputs: {x: {shape: [3, 48, 17, 19], dtype: %s, layout: nhwc},\n"
+        "         z: {shape: [3, 304, 17, 19], dtype: %s, layout: nhwc}}\n"
+        "constants: {w: {shape: [304, 48, 1, 1], dtype: %s}}\n"
+        "nodes: [{op: conv, in: [x, w], out: c}, {op: cast, in: c, out: d, to: f32},\n"
+        "        {op: power, in: d, out: e, beta: 0.00390625}, {op: cast, in: z, out: f, to: f32},\n"
+        "        {op: add, in: [e, f], out: g}, {op: cast, in: g, out: y, to: %s}]\n"
+        "outputs: {y: {layout: nhwc}}\n";
+    char text[sizeof format + 8];
+    snprintf(text, sizeof text, format, "u8", "u8", "i8", "u8");
+    check(ON("sm_90", HOPPER, {192, 128, 1, 3, 1}, .source = "BANKS 3"), text);
+    check(ON("sm_90", HOPPER, {128, 256, 1, 2, 1}, .source = "BANKS 3"), text);
+    snprintf(text, sizeof text, format, "f16", "i8", "f16", "i8");
+    check(ON("sm_90", HOPPER, {64, 128, 2, 1, 1}, .source = "BANKS 3"), text);
+}
+
 static void hopper_reads_gradients_in_place(void **state)
 {
     (void)state;
@@ -460,6 +480,7 @@ int main(int count, char **arguments)
         cmocka_unit_test(hopper_reads_matrices_in_place),
         cmocka_unit_test(hopper_joins_clusters_in_memory),
         cmocka_unit_test(hopper_shares_taps),
+        cmocka_unit_test(hopper_fetches_residuals_a_tile_ahead),
         cmocka_unit_test(hopper_reads_gradients_in_place),
         cmocka_unit_test(narrowing_layers_in_other_math_modes),
         cmocka_unit_test(hopper_copies_one_row_for_one_vector),

@@ -1,4 +1,6 @@
 /* Quantise and dequantise pairs become integer kernels, whose tensors stay 8-bit between steps. */
+#include <stdlib.h>
+
 #include <stdio.h>
 
 #include "tests/cpu/levels.h"
@@ -66,6 +68,8 @@ static void every_cpu_kernel_agrees_with_the_reference(void **state)
 static void gpus_agree_too(void **state)
 {
     (void)state;
+    if (!getenv("FUSEGRAPH_TEST_DEVICE"))
+        require_simulator();
     check_graph(&(check_options){"sm_90", "gpu_gemm_hopper"}, "%s", residual);
     check_graph(&(check_options){"sm_90", "gpu_gemm_stem_pool"}, "%s", stem);
     check_graph(&(check_options){"gfx942"}, "%s", gated);

@@ -53,7 +53,7 @@ FG_INLINE fg_ints fg_extend_bytes(fg_dtype dtype, const void *from)
     uint32_t word;
     memcpy(&word, from, sizeof word);
     uint8x8_t bytes = (uint8x8_t)vdup_n_u32(word);
-    return dtype == FG_I8 ? vmovl_s16(vget_low_s16(vmovl_s8((int8x8_t)bytes)))
+    return dtype == FG_I8 ? (fg_ints)vmovl_s16(vget_low_s16(vmovl_s8((int8x8_t)bytes)))
                           : (fg_ints)vmovl_u16(vget_low_u16(vmovl_u8(bytes)));
 }
 

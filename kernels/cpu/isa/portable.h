@@ -179,7 +179,10 @@ FG_INLINE fg_floats fg_load_bytes(const void *from, int64_t count)
 #ifndef fg_half_as_longs
 FG_INLINE fg_longs fg_half_as_longs(fg_ints lanes, int half)
 {
-    return (fg_longs){lanes[2 * half], lanes[2 * half + 1]};
+    /* GCC 12 for aarch64 crashes on the plain conversion. */
+    fg_ints signs = lanes >> 31;
+    return (fg_longs)(fg_ints){lanes[2 * half], signs[2 * half], lanes[2 * half + 1],
+                               signs[2 * half + 1]};
 }
 #endif
 

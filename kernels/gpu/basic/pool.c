@@ -22,9 +22,16 @@ static bool channels_last(const fg_problem *problem)
     return fg_gpu_unit_axis(problem, FG_SLOT_X) == FG_AXIS_C;
 }
 
+/* A large window's joins and epilogue are a chain of latencies, as long as the pack is wide. */
+static int width_of(const fg_problem *problem)
+{
+    int pack = fg_gpu_pack(problem, FG_SLOT_X, FG_AXIS_C);
+    return pack == 16 && tap_count(problem) > MAX_UNROLLED_TAPS ? 4 : pack;
+}
+
 static fg_gpu_space outputs(const fg_problem *problem)
 {
-    const int64_t piece[FG_MAX_RANK] = {[FG_AXIS_C] = fg_gpu_pack(problem, FG_SLOT_X, FG_AXIS_C)};
+    const int64_t piece[FG_MAX_RANK] = {[FG_AXIS_C] = width_of(problem)};
     return fg_gpu_cut_space(problem, piece);
 }
 
@@ -84,7 +91,7 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
 {
     const fg_problem *problem = task->problem;
     const fg_window *window = &problem->pool.window;
-    int members = config->values[MEMBERS], width = fg_gpu_pack(problem, FG_SLOT_X, FG_AXIS_C);
+    int members = config->values[MEMBERS], width = width_of(problem);
     int64_t groups = fg_divide_up(outputs(problem).count, THREADS / members);
     /* Only the kernel with wide offsets takes more than one turn over its grid. */
     bool wide = problem->wide || groups > INT32_MAX / THREADS;

@@ -63,6 +63,18 @@ FG_DEVICE u32 round_to_bytes(const f32 *x)
     return word;
 }
 
+// The word's first or last two bytes as 16-bit numbers, each with `high` for its upper byte.
+FG_DEVICE u32 widen_bytes(u32 word, bool last, u32 high)
+{
+    return __byte_perm(word, high, last ? 0x4342 : 0x4140);
+}
+
+FG_DEVICE u8 known_byte(unsigned short x)
+{
+    __builtin_assume(x < 256);
+    return u8(x);
+}
+
 // A u8 times a constant. As a subnormal f16 it is converted by the multipliers, which have twice
 // the rate of the unit that converts integers.
 FG_DEVICE f32 scale_code(i32 code, f32 factor)

@@ -1,10 +1,22 @@
 // gemm_hopper.hip's epilogue where TMA can move the result, and at most one operand of
 // the same size, the residual. Each wave works by itself, through boxes of 16 rows in shared
 // memory. A whole tile's residual arrives during the main loop, and results then take its place.
+// Where that loop is too short to hide anything, three banks of boxes take turns: one receives the
+// next tile's residual, and one drains the last tile's results.
 #pragma once
 
 #include "kernels/gpu/gemm/gemm_layout.h"
 #include "kernels/gpu/gemm/gemm_ring.h"
+
+// Codes are taken in pairs, as scale_code wants them.
+template <class T, int V> FG_DEVICE T element_at(const Pack<T, V> &pack, int i)
+{
+    if constexpr (same_type<T, u8> && V % 4 == 0) {
+        const u32 pair = widen_bytes(bit_cast<Pack<u32, V / 4>>(pack).at[i / 4], i / 2 % 2, 0);
+        return known_byte(bit_cast<Pack<unsigned short, 2>>(pair).at[i % 2]);
+    }
+    return pack.at[i];
+}
 
 // A template, so that nothing is compiled where there are no boxes.
 template <class Expr> struct BoxedEpilogue {
@@ -30,7 +42,8 @@ template <class Expr> struct BoxedEpilogue {
     u64 *arrival;
     FilterPair *filter_values, fetched;
     int warpgroup, first_row; // this wave's, in a tile
-    int row, column = -1, group = 0, parity = 0, next_box = 0;
+    int row, column = -1, group = 0, parity = 0, next_box = 0, bank = 0;
+    bool was_whole = true; // the last tile stored every box
     bool stale, awaited; // the filters' values are another tile's; a residual is coming
 
     FG_DEVICE BoxedEpilogue(const fg_gemm_hopper &given, const Ring &ring, int wave, int wave_row)
@@ -45,9 +58,28 @@ template <class Expr> struct BoxedEpilogue {
         return column + across * BOX_COLUMNS < int(p.work.filters);
     }
 
-    // `finishes` says whether this wave may come to hold the whole sums.
-    FG_DEVICE void start(const Item &item, bool finishes)
+    FG_DEVICE void fetch_residual(const Item &item, int to_bank)
     {
+        const int left = int(p.work.filters - item.column);
+        const int across = least(ACROSS, (left - 1) / BOX_COLUMNS + 1);
+        if (BANKS > 1 && was_whole)
+            box_stores_wait<ACROSS * SUBTILES>();
+        else
+            box_stores_wait<0>();
+        barrier_arrive_expecting(arrival, across * SUBTILES * BYTES);
+#pragma unroll
+        for (int box = 0; box < ACROSS * SUBTILES; box++)
+            if (box / SUBTILES < across)
+                box_copy_start(boxes + (to_bank * ACROSS * SUBTILES + box) * BYTES, p.residual_map,
+                               arrival, int(item.column) + box / SUBTILES * BOX_COLUMNS,
+                               int(item.row) + first_row + box % SUBTILES * 64, int(item.group),
+                               p.streams);
+    }
+
+    // `finishes` says whether this wave may come to hold the whole sums.
+    FG_DEVICE void start(const Item &item, bool first, bool finishes)
+    {
+        was_whole = is_inside(ACROSS - 1);
         row = int(item.row) + first_row;
         stale = column != item.column || group != item.group;
         column = int(item.column);
@@ -60,22 +92,14 @@ template <class Expr> struct BoxedEpilogue {
             const Index at[RANK] = {0, item.group * Index(p.work.group_filters) + filter};
             load<PER_FILTER, AXIS_C>(p.work.tensors, at, fetched.at[i]);
         }
-        if (PER_RESULT && finishes && elect_lane()) {
-            const int across = least(ACROSS, (int(p.work.filters) - column - 1) / BOX_COLUMNS + 1);
-            box_stores_wait<0>();
-            barrier_arrive_expecting(arrival, across * SUBTILES * BYTES);
-#pragma unroll
-            for (int box = 0; box < ACROSS * SUBTILES; box++)
-                if (is_inside(box / SUBTILES))
-                    box_copy_start(boxes + box * BYTES, p.residual_map, arrival,
-                                   column + box / SUBTILES * BOX_COLUMNS, row + box % SUBTILES * 64,
-                                   group, p.streams);
-        }
+        bank = first ? 0 : (bank + 1) % BANKS;
+        if (PER_RESULT && finishes && (BANKS == 1 || first) && elect_lane())
+            fetch_residual(item, 0);
         awaited = finishes;
     }
 
-    // The whole warpgroup takes part.
-    FG_DEVICE void settle()
+    // The whole warpgroup takes part. `next` is its next item, if there is `more`.
+    FG_DEVICE void settle(const Item &next, bool more)
     {
         if (PER_FILTER && stale) {
             synchronize_warpgroup(warpgroup);
@@ -86,6 +110,11 @@ template <class Expr> struct BoxedEpilogue {
         if (PER_RESULT && awaited) {
             barrier_wait(arrival, parity);
             parity ^= 1;
+        }
+        if (BANKS > 1 && more) {
+            synchronize_wave();
+            if (elect_lane())
+                fetch_residual(next, (bank + 1) % BANKS);
         }
     }
 
@@ -108,7 +137,7 @@ template <class Expr> struct BoxedEpilogue {
         for (int i = 0; i < V; i++) {
             Held held = {pairs[i / 2].at[i % 2], {}};
             if constexpr (PER_RESULT != 0)
-                slot<RESIDUAL>(held)[0] = operands.at[i];
+                slot<RESIDUAL>(held)[0] = element_at(operands, i);
             if constexpr (Expr::rounds)
                 unrounded[i] = Expr::apply(held, 0, sums[i], 0);
             else
@@ -121,14 +150,13 @@ template <class Expr> struct BoxedEpilogue {
             for (int i = 0; i < V / 4; i++)
                 words.at[i] = round_to_bytes(unrounded + 4 * i);
             return bit_cast<Pack<Result, V>>(words);
-        } else {
-        return results;
         }
+        return results;
     }
 
     FG_DEVICE void finish_box(const Sums &sums, int across, int subtile)
     {
-        u8 *box = boxes + (PER_RESULT ? across * SUBTILES + subtile : next_box) * BYTES;
+        u8 *box = boxes + (PER_RESULT ? (bank * ACROSS + across) * SUBTILES + subtile : next_box) * BYTES;
         next_box = (next_box + 1) % BOXES;
         Pack<Result, V> results[CHUNKS][2];
 #pragma unroll

@@ -16,6 +16,7 @@
 //   TRANSPOSED         both are, and the sum runs over pixels, as for the gradient of weights with
 //                      channels last
 //   BOXES, BOX_BYTES   a wave's boxes for results, or 0, and one row of a box (see gemm_boxes.h)
+//   BANKS              the tiles whose residuals those boxes hold
 #include "kernels/gpu/gemm/gemm_boxes.h"
 #include "kernels/gpu/gemm/gemm_cluster.h"
 #include "kernels/gpu/gemm/gemm_ring.h"
@@ -180,26 +181,31 @@ FG_DEVICE void consume(const fg_gemm_hopper &p, Ring ring, int wave)
 {
     const int set = wave / SET_WAVES, member = wave % SET_WAVES;
     const int row = member / 4 * SUBTILES * 64, wave_row = row + member % 4 * TILE;
-    int owner = 0, turn_parity = set == 0;
+    const Index items = Index(p.work.items), stride = Index(SETS * gridDim.x);
+    const Index start = Index(blockIdx.x + set * gridDim.x);
+    int turn_parity = set == 0;
 #if BOXES
     BoxedEpilogue<After> epilogue(p, ring, wave, wave_row);
 #endif
-    for (Index index = blockIdx.x; index < Index(p.work.items); index += gridDim.x) {
-        const Item item = item_at(p.work, index);
-        const bool ours = owner == set;
-        owner = (owner + 1) % SETS;
-        if (!ours) {
+    Item next = item_at(p, least(start, items - 1));
+    for (Index index = start; index < items; index += stride) {
+        const Item item = next;
+        const bool first = index == start, more = items - index > stride;
+        if (more)
+            next = item_at(p, index + stride);
+        // Sets that take turns have no splits, so the other's tile is as deep.
+        if (SETS > 1 && (set > 0 || !first))
             ring.skip(int(item.blocks));
-            continue;
+        int share = item.split, own_peer_sums = member, rank = 0;
+        bool finishes = true;
+        if (SETS == 1 && p.cluster.value > 1) {
+            rank = divide(share, p.cluster);
+            finishes = rank == divide(own_peer_sums, p.cluster);
         }
-        const bool first = index < Index(SETS * gridDim.x);
-        int share = item.split, own_peer_sums = member;
-        const int rank = divide(share, p.cluster);
-        const bool finishes = rank == divide(own_peer_sums, p.cluster);
 #if BOXES
         if (first)
             wait_for_earlier_launch();
-        epilogue.start(item, finishes);
+        epilogue.start(item, first, finishes);
 #else
         auto row_of = [&](int r) {
             return result_row(p, item.row + wave_row + r / 2 * 64 + r % 2 * 8 + lane_index() / 4);
@@ -223,7 +229,7 @@ FG_DEVICE void consume(const fg_gemm_hopper &p, Ring ring, int wave)
         for (int i = 0; i < SUBTILES * SUBTILE_SUMS; i++)
             sum_at(sums, i) = subtiles[i];
 #if BOXES
-        epilogue.settle();
+        epilogue.settle(next, more);
 #endif
         if ((SETS == 1 && !join_cluster(p.cluster, rank, member, ring.barriers->peer_sums + member,
                                         ring.memory + p.peer_sums_offset, sums)) ||

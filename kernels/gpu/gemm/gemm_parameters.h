@@ -73,6 +73,7 @@ typedef struct fg_gemm_hopper {
     int x_bytes;       /* that are copied into a stage */
     int streams;       /* the cache should give up the residual first, and x if it has no window */
     int keeps_weights; /* a stage has the same ones each time round */
+    int is_plain;      /* one group, and no splits */
     int peer_sums_offset; /* in shared memory, from the first stage */
     fg_divisor tap_blocks, cluster;
     /* With shared taps, or transposed: the product's rows as lines, of which the first are kept. */

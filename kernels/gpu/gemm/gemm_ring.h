@@ -61,10 +61,22 @@ struct Ring {
 
     FG_DEVICE void skip(int blocks)
     {
-        parity ^= (stage + blocks) / stages & 1;
-        stage = (stage + blocks) % stages;
+#pragma unroll 1
+        for (stage += blocks; stage >= stages; stage -= stages)
+            parity ^= 1;
     }
 };
+
+// Between short tiles, each division shows.
+FG_DEVICE Item item_at(const fg_gemm_hopper &p, Index index)
+{
+    if (!p.is_plain)
+        return item_at(p.work, index);
+    const Index tile = p.work.backwards ? Index(p.work.items) - 1 - index : index;
+    Index row_tile = tile;
+    const Index column = divide(row_tile, p.work.column_tiles) * TILE_COLUMNS;
+    return {tile, 0, row_tile * TILE_ROWS, column, 0, Index(p.work.split_blocks), 0};
+}
 
 // Waits until the next stage is free, and tells its barrier of a copy to come.
 FG_DEVICE u64 *claim(const Ring &ring, int bytes)
@@ -104,7 +116,7 @@ FG_DEVICE void produce_weights(const fg_gemm_hopper &p, Ring ring)
         wait_for_earlier_launch();
     bool kept = false;
     for (Index index = blockIdx.x; index < Index(p.work.items); index += gridDim.x) {
-        const Item item = item_at(p.work, index);
+        const Item item = item_at(p, index);
 #pragma unroll 1
         for (int i = 0; i < item.blocks; i++, ring.advance()) {
             kept |= p.keeps_weights && ring.parity;
@@ -177,7 +189,7 @@ FG_DEVICE void produce_input(const fg_gemm_hopper &p, Ring ring)
 {
     constexpr int COPIES = X_ACROSS ? TILE_ROWS / 64 : 1;
     for (Index index = blockIdx.x; index < Index(p.work.items); index += gridDim.x) {
-        const Item item = item_at(p.work, index);
+        const Item item = item_at(p, index);
         Pixel pixel(p, item.row, item.group);
         Tap taps[COPIES];
 #pragma unroll

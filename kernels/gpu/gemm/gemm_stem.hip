@@ -258,6 +258,31 @@ template <class To, class From> FG_DEVICE To carry(From x)
         return To(x.bits);
 }
 
+template <class Expr, int V, class Sum>
+FG_DEVICE Pack<Unpooled, V> finish_run(ValuesOf<Expr, V> &values, const Sum *sums)
+{
+#if WGMMA
+    if constexpr (Expr::rounds && V % 4 == 0) {
+        f32 unrounded[V];
+        Pack<u32, V / 2> pairs;
+#pragma unroll
+        for (int i = 0; i < V; i++)
+            unrounded[i] = Expr::apply(values, i, sums[i], 0);
+#pragma unroll
+        for (int i = 0; i < V / 2; i++)
+            pairs.at[i] = widen_bytes(round_to_bytes(unrounded + i / 2 * 4), i % 2, BYTE_BIAS >> 8);
+        return bit_cast<Pack<Unpooled, V>>(pairs);
+    }
+#endif
+    Pack<Unpooled, V> results;
+#pragma unroll
+    for (int i = 0; i < V; i++) {
+        Expr::apply(values, i, sums[i], 0);
+        results.at[i] = carry<Unpooled>(slot<RESULT>(values)[i]);
+    }
+    return results;
+}
+
 // Runs the epilogue, which reads nothing but the filters' values, into shared memory.
 FG_DEVICE void keep_unpooled(const fg_gemm_stem &p, Index first_column, int first_row,
                              const Share::Sums &sums, Memory &memory)
@@ -274,13 +299,8 @@ FG_DEVICE void keep_unpooled(const fg_gemm_stem &p, Index first_column, int firs
                                                    : int(least<Index>(V, filters - at[AXIS_C])));
 #pragma unroll
         for (int r = 0; r < Share::ROWS; r++) {
-            Pack<Unpooled, V> results;
-#pragma unroll
-            for (int i = 0; i < V; i++) {
-                After::apply(values, i, sums[r][step * V + i], 0);
-                results.at[i] = carry<Unpooled>(slot<RESULT>(values)[i]);
-            }
-            store_pack(memory.unpooled[first_row + Share::row(r)] + column, results);
+            store_pack(memory.unpooled[first_row + Share::row(r)] + column,
+                       finish_run<After, V>(values, sums[r] + step * V));
         }
     }
 }

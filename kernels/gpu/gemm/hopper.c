@@ -42,6 +42,27 @@ static int count_lane_sums(const fg_gemm *gemm)
     return gemm->tile.rows * gemm->tile.columns / (32 * gemm->waves);
 }
 
+static int64_t count_groups(const fg_gemm *gemm)
+{
+    if (gemm->cluster > 1)
+        return gemm->items;
+    return fg_min(gemm->items, (int64_t)gemm->task->target->units * gemm->resident);
+}
+
+/* Residuals are fetched a tile ahead of a short sum, if that leaves the stages enough room. Wider
+ * ones than bytes wait for memory either way. */
+static int count_banks(const fg_gemm *gemm)
+{
+    enum { BANKS = 3, MOST_BLOCKS = 4, LEAST_STAGES = 3, OTHER_BYTES = 12 << 10 };
+    const fg_problem *problem = gemm->task->problem;
+    int64_t bank = (int64_t)gemm->tile.sets * gemm->tile.rows * gemm->tile.columns;
+    int64_t bytes = BANKS * bank + LEAST_STAGES * (int64_t)stage_bytes(gemm) + OTHER_BYTES;
+    bool ahead = gemm->box_bytes && fg_gemm_per_result_slots(problem) && gemm->splits == 1 && result_bytes(problem) == 1 &&
+                 gemm->blocks <= MOST_BLOCKS && gemm->items > gemm->tile.sets * count_groups(gemm) &&
+                 bytes * gemm->resident <= gemm->task->target->shared_bytes;
+    return ahead ? BANKS : 1;
+}
+
 /* For each consumer wave. A residual takes the whole tile's. */
 static int count_boxes(const fg_gemm *gemm)
 {
@@ -51,7 +72,7 @@ static int count_boxes(const fg_gemm *gemm)
     int all = gemm->tile.rows / gemm->waves / BOX_ROWS * gemm->tile.columns *
               result_bytes(problem) / gemm->box_bytes;
     return fg_gemm_per_result_slots(problem)
-               ? all
+               ? all * count_banks(gemm)
                : (int)fg_min(all, stage_bytes(gemm) >= 48 << 10 || gemm->resident > 1 ? 1 : 2);
 }
 
@@ -82,13 +103,6 @@ static int shared_bytes(const fg_gemm *gemm, int stages)
 {
     return ALIGNMENT_BYTES + stages * stage_bytes(gemm) + fixed_bytes(gemm) +
            fg_gemm_peer_sum_bytes(gemm);
-}
-
-static int64_t count_groups(const fg_gemm *gemm)
-{
-    if (gemm->cluster > 1)
-        return gemm->items;
-    return fg_min(gemm->items, (int64_t)gemm->task->target->units * gemm->resident);
 }
 
 static int most_stages(const fg_gemm *gemm)
@@ -203,6 +217,7 @@ FG_COST_TERMS struct {
     double cluster_bytes_rate; /* between its units */
     double cluster_round_us;   /* for each work-group on a unit */
     double start_us;
+    double byte_pair_slowdown; /* of rounding to bytes in two warpgroups, against three */
 } model = {.shared_bytes_rate = 307e3,
            .tf32_split_columns = 11,
            .product_slowdown = 1.03,
@@ -225,7 +240,8 @@ FG_COST_TERMS struct {
            .cluster_us = 0.05,
            .cluster_bytes_rate = 38e3,
            .cluster_round_us = 0.4,
-           .start_us = 0.09};
+           .start_us = 0.09,
+           .byte_pair_slowdown = 1.12};
 
 /* For one block, at the nominal rate. */
 static double products_cost(const fg_gemm *gemm)
@@ -291,6 +307,8 @@ static double cost(const fg_gemm *gemm)
     double load = (double)gemm->items / (usable_share(gemm) * target->units), each = ceil(load);
     double loops = loops_cost(gemm, each, room), epilogue = epilogue_cost(gemm);
     double earlier = (each - 1) * epilogue;
+    if (gemm->element_bytes == 1 && count_consumers(gemm) == 2)
+        earlier *= model.byte_pair_slowdown;
     double busy = epilogue + (gemm->tile.sets * room > 1
                                   ? fmax(loops, model.overlapped_epilogue_slowdown * earlier) +
                                         model.unhidden_share * fmin(loops, earlier)
@@ -347,11 +365,13 @@ static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
     fg_gpu_define(launch, "X_ACROSS", reads_x_across(gemm));
     fg_gpu_define(launch, "WEIGHTS_ACROSS", gemm->weights == FG_WEIGHTS_ACROSS);
     fg_gpu_define(launch, "BOXES", count_boxes(gemm));
+    fg_gpu_define(launch, "BANKS", count_banks(gemm));
     fg_gpu_define(launch, "BOX_BYTES", gemm->box_bytes);
     fg_gemm_hopper *p = launch->parameters;
     p->x_bytes = copied_rows(gemm) * gemm->block_bytes;
     p->streams = streams(gemm);
     p->keeps_weights = keeps_weights(gemm);
+    p->is_plain = gemm->conv.groups == 1 && gemm->splits == 1;
     p->stages = count_stages(gemm);
     p->peer_sums_offset = p->stages * stage_bytes(gemm) + fixed_bytes(gemm);
     p->cluster = fg_gpu_divisor(gemm->cluster);

@@ -12,6 +12,14 @@ template <class T> FG_DEVICE i32 round_to_byte(f32 x)
     return x != x ? 0 : i32(rintf(fminf(fmaxf(x, LEAST), LEAST + 255)));
 }
 
+FG_DEVICE u32 widen_bytes(u32 word, bool last, u32 high)
+{
+    word >>= last ? 16 : 0;
+    return (word & 0xff) | (word & 0xff00) << 8 | high * 0x1000100;
+}
+
+FG_DEVICE u8 known_byte(unsigned short x) { return u8(x); }
+
 FG_DEVICE u32 round_to_bytes(const f32 *x)
 {
     u32 word = 0;
