@@ -63,6 +63,8 @@ static const char *const cases[] = {
     BATCHNORM("8, 5, 7", "per_activation"),
     TRAIN("8", "spatial"),
     TRAIN("8, 5, 7", "per_activation"),
+    GRAPH(LAST("2, 32, 9, 11"), TENSOR(w, "48, 32, 3, 3") ", p: {shape: [48]}",
+          NODE(conv, "x, w", c, ", pad: 1") ", " NODE(batchnorm_train, "c, p, p", y, "")),
     BACKWARD("8", "spatial"),
     BACKWARD("8, 5, 7", "per_activation"),
     ONE(LAST("2, 24, 9, 11"), max_pool, ", kernel: 3, stride: 2, pad: 1"),

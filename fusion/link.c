@@ -16,6 +16,14 @@ static bool can_be_link(const fg_graph *graph, const fg_step *step)
            can_pass(problem->slots[FG_SLOT_X].dtype);
 }
 
+static bool is_training_norm(const fg_graph *graph, const fg_step *step)
+{
+    const fg_node *anchor = fg_region_anchor(graph, step->region);
+    return anchor && !anchor->no_fuse && !step->fallback && step->parts.count == 1 &&
+           step->parts.list->problem->anchor == FG_ANCHOR_LINES &&
+           step->parts.list->problem->lines.kind == FG_LINES_TRAIN_SPATIAL;
+}
+
 /* Whether the region reads the value only as its anchor's X, or elementwise and whole. */
 static bool is_read_plainly(const fg_graph *graph, int index, fg_region region)
 {
@@ -49,10 +57,11 @@ static unsigned slots_in(const fg_step *step, int value)
     return slots;
 }
 
-/* Whether anything but `to` needs the result of `from`. */
+/* Whether anything needs the result of `from` in memory. */
 static bool is_kept(const fg_layouts *layouts, const fg_step *from, const fg_step *to)
 {
-    return fg_layouts_escapes(layouts, to->region, result_of(layouts->graph, from));
+    return is_training_norm(layouts->graph, to) ||
+           fg_layouts_escapes(layouts, to->region, result_of(layouts->graph, from));
 }
 
 static const char *name_of(const fg_graph *graph, const fg_step *step)
@@ -65,7 +74,10 @@ static const char *name_of(const fg_graph *graph, const fg_step *step)
 static bool feeds(const fg_layouts *layouts, const fg_step *from, const fg_step *to, fg_reason *why)
 {
     const fg_graph *graph = layouts->graph;
-    const fg_step *unfit = !can_be_link(graph, from) ? from : !can_be_link(graph, to) ? to : NULL;
+    bool normalizes = is_training_norm(graph, to) && can_be_link(graph, from) &&
+                      from->parts.list->problem->anchor == FG_ANCHOR_CONV &&
+                      fg_region_anchor(graph, to->region)->in[0] == result_of(graph, from);
+    const fg_step *unfit = !can_be_link(graph, from) ? from : !normalizes && !can_be_link(graph, to) ? to : NULL;
     if (unfit)
         return why && fg_refuse(why,
                                 "joins only forward convolutions and poolings of floats or bytes that may "
@@ -85,7 +97,7 @@ static bool feeds(const fg_layouts *layouts, const fg_step *from, const fg_step 
                    why,
                    "needs the step of '%s' to read '%s' once, as its image or element by element",
                    name_of(graph, to), passed->name);
-    return slots == 1u << FG_SLOT_X || !is_kept(layouts, from, to) ||
+    return slots == 1u << FG_SLOT_X || normalizes || !is_kept(layouts, from, to) ||
            (why && fg_refuse(why, "needs '%s' to have no other reader", passed->name));
 }
 

@@ -17,13 +17,21 @@ enum { FG_MAX_LINKS = 4 };
  * even; and those that a later `after` loads are either all rounded so or all kept in f32.
  *
  * A result that is `kept` has other readers after the chain, so it must be stored as well. The next
- * link reads it as X, and must take it as it is stored. Only a solver that `keeps` meets one. */
+ * link reads it as X, and must take it as it is stored. Only a solver that `keeps` meets one.
+ *
+ * One other chain is a convolution and a spatial batchnorm_train of its result, which is kept. That
+ * convolution may use any arithmetic that it could alone. */
 typedef struct fg_chain {
     int count; /* at least 2 */
     const fg_problem *links[FG_MAX_LINKS];
     int fed[FG_MAX_LINKS]; /* the slot that takes the result of the link before; -1 for the first */
     bool kept[FG_MAX_LINKS];
 } fg_chain;
+
+static inline bool fg_chain_normalizes(const fg_chain *chain)
+{
+    return chain && chain->links[chain->count - 1]->anchor == FG_ANCHOR_LINES;
+}
 
 /* Whether the slot only carries a value from one link to the next, and has no memory. */
 bool fg_chain_carries(const fg_chain *chain, int link, int slot);

@@ -112,3 +112,25 @@ bool fg_lines_applies(const fg_task *task, fg_reason *why)
     return kind == task->solver->variant ||
            fg_refuse(why, "needs %s, got %s", kinds[task->solver->variant], kinds[kind]);
 }
+
+bool fg_chain_can_measure(const fg_chain *chain, fg_reason *why)
+{
+    const fg_problem *conv = chain->links[0], *norm = chain->links[1];
+    const fg_operand *stored = &conv->slots[fg_problem_result(conv)];
+    if (!fg_is_float(conv->slots[FG_SLOT_X].dtype) || !fg_is_float(stored->dtype))
+        return fg_refuse(why, "needs floats");
+    fg_line_exprs exprs;
+    fg_lines_part(norm, &exprs);
+    bool same = norm->before.count == 1 && !exprs.early.count && fg_lines_count(norm) == conv->shape[FG_AXIS_C];
+    for (int axis = 0; axis < norm->rank; axis++)
+        same &= fg_lines_run_along(norm, axis) || norm->shape[axis] == 1 ||
+                norm->slots[chain->fed[1]].strides[axis] == stored->strides[FG_AXIS_C];
+    return same || fg_refuse(why, "needs the convolution's channels to be normalised as they are");
+}
+
+void fg_norm_buffers(const fg_chain *chain, fg_buffer buffers[FG_MAX_SLOTS])
+{
+    for (int slot = 0; slot < FG_MAX_SLOTS; slot++)
+        buffers[slot] = fg_link_slot(1, slot);
+    buffers[chain->fed[1]] = fg_slot(fg_problem_result(chain->links[0]));
+}

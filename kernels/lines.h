@@ -38,3 +38,8 @@ int64_t fg_lines_make_columns(fg_problem *problem, int64_t longest_run);
     X(batchnorm_backward_spatial, FG_LINES_BACKWARD_SPATIAL)         \
     X(batchnorm_backward_per_activation, FG_LINES_BACKWARD_PER_ACTIVATION)
 bool fg_lines_applies(const fg_task *task, fg_reason *why);
+
+/* For a chain that normalises: whether the norm's lines are the channels of the floats that the
+ * convolution stores, and the buffers that stand for the norm's slots. */
+bool fg_chain_can_measure(const fg_chain *chain, fg_reason *why);
+void fg_norm_buffers(const fg_chain *chain, fg_buffer buffers[FG_MAX_SLOTS]);

@@ -10,6 +10,14 @@ int fg_problem_result(const fg_problem *problem)
     return __builtin_ctz(fg_expr_slots(&problem->after, FG_STORE));
 }
 
+bool fg_problem_stores_halves(const fg_problem *problem)
+{
+    bool halves = true;
+    for (unsigned slots = fg_expr_slots(&problem->after, FG_STORE); slots; slots &= slots - 1)
+        halves &= fg_dtype_size(problem->slots[__builtin_ctz(slots)].dtype) == 2;
+    return halves;
+}
+
 int64_t fg_problem_count(const fg_problem *problem)
 {
     return fg_product(problem->shape, problem->rank);

@@ -177,6 +177,7 @@ void fg_problem_copy(fg_problem *problem, int rank, const int64_t *shape, const 
                      const fg_operand *to, bool wide);
 
 int fg_problem_result(const fg_problem *problem);    /* the first slot that `after` stores */
+bool fg_problem_stores_halves(const fg_problem *problem); /* nothing but 16-bit floats */
 int64_t fg_problem_count(const fg_problem *problem); /* elements in the space */
 double fg_problem_operations(const fg_problem *problem);
 double fg_problem_slot_bytes(const fg_problem *problem, int slot);

@@ -23,6 +23,16 @@ static inline fg_buffer fg_link_slot(int link, int slot)
     return fg_slot(link * FG_MAX_SLOTS + slot);
 }
 
+/* A link's problem, as a task for a solver that takes it alone. */
+static inline fg_task fg_link_task(const fg_task *task, int link, const struct fg_solver *solver)
+{
+    fg_task own = *task;
+    own.solver = solver;
+    own.problem = task->chain->links[link];
+    own.chain = NULL;
+    return own;
+}
+
 /* A solver's own tuning numbers; unused ones are zero. */
 enum { FG_CONFIG_VALUES = 12, FG_MAX_CONFIGS = 64 };
 typedef struct fg_config {
@@ -59,6 +69,7 @@ typedef struct fg_solver {
     fg_anchor anchor;      /* it is asked about no other */
     int links;             /* if not 0, it is asked about no chain of another length */
     bool keeps;            /* it can also store what a chain passes on; see fg_chain */
+    bool normalizes;       /* it is asked about the chains that end in a norm, and no others */
     bool gpu;
     bool assembly;    /* switched off by `--disable assembly` */
     bool last_resort; /* for a single node alone, when no other solver is left */

@@ -302,7 +302,7 @@ static fg_status compare_links(const fg_oracle *oracle, fg_region region, const 
 
 static bool has_branch(const fg_chain *chain)
 {
-    for (int link = 1; chain && link < chain->count; link++)
+    for (int link = 1; chain && !fg_chain_normalizes(chain) && link < chain->count; link++)
         if (chain->fed[link] != FG_SLOT_X)
             return true;
     return false;

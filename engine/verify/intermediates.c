@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "ops/lines.h"
 #include "ops/window.h"
 
 /* What evaluating an element costs besides its sum, in terms. */
@@ -19,12 +20,24 @@ typedef struct filler {
     fg_pixels pixels;
 } filler;
 
-/* The value that the region's node `position` reads through a window from the region, or -1. */
+bool fg_is_measured(const fg_graph *graph, fg_region region, int value)
+{
+    bool convolves = false;
+    for (int position = 0; position < region.count; position++) {
+        const fg_node *node = &graph->nodes[region.nodes[position]];
+        convolves |= node->family == FG_FAMILY_CONV;
+        if (convolves && fg_node_is_line_op(node, FG_BATCHNORM_TRAIN) && node->in[0] == value)
+            return true;
+    }
+    return false;
+}
+
+/* The value that the region's node `position` takes from an earlier link as its X, or -1. */
 static int intermediate_of(const fg_graph *graph, fg_region region, int position)
 {
     const fg_node *node = &graph->nodes[region.nodes[position]];
-    bool windowed = node->in_count && node->uses[0].windowed;
-    return windowed && fg_region_makes(graph, region, node->in[0]) ? node->in[0] : -1;
+    bool is_link = node->in_count && (node->uses[0].windowed || fg_is_measured(graph, region, node->in[0]));
+    return is_link && fg_region_makes(graph, region, node->in[0]) ? node->in[0] : -1;
 }
 
 /* The position of the last node that reads an intermediate, or -1. */
@@ -136,7 +149,7 @@ static bool ends_branch(const fg_step *step, int node)
 static fg_status create_reference(const fg_oracle *oracle, fg_region region, fg_arena *arena,
                                   fg_reference **reference)
 {
-    bool chain = oracle->step->parts.chain;
+    bool chain = oracle->step->parts.chain && !fg_chain_normalizes(oracle->step->parts.chain);
     FG_TRY(fg_reference_create(oracle->graph, region.nodes, region.count, oracle->known,
                                chain ? FG_MATH_EXACT : oracle->math,
                                oracle->graph->host->options.threads, arena, reference));

@@ -59,6 +59,13 @@ def pooled_stem(dtype):
     )
 
 
+def training_block(dtype):
+    x = f"shape: [64, 128, 28, 28], dtype: {dtype}, layout: nhwc"
+    nodes = "{op: conv, in: [x, w], out: c, pad: 1}, {op: batchnorm_train, in: [c, g, g], out: y}"
+    constants = f"w: {{shape: [128, 128, 3, 3], dtype: {dtype}}}, g: {{shape: [128]}}"
+    return graph(x, nodes, constants, "{y: {layout: nhwc}}")
+
+
 def matrix_instruction(target, dtype):
     """Empty where the target's matrix units do not take the type."""
     if target in CDNA:
@@ -200,6 +207,9 @@ def matrix_cases(target, turn):
         for dtype in ("f32", "f16"):
             yield Case("gpu_gemm_patch", block(100, 8, 32, 64, 5, dtype), "HGMMA")
     stem_type = "f16" if has_units else "f32"
+    if turn % 3 == 1 or target in ("gfx942", "sm_90"):
+        solver = "gpu_gemm_hopper_batchnorm" if target == "sm_90" else "gpu_gemm_tiled_batchnorm"
+        yield Case(solver, training_block(stem_type), matrix_instruction(target, stem_type))
     if turn % 2 or target == "sm_90":
         yield Case(
             "gpu_gemm_stem_pool", pooled_stem(stem_type), matrix_instruction(target, stem_type)

@@ -79,6 +79,41 @@ static void each_is_one_step_on_a_gpu(void **state)
         check_layer(i % 2 ? "gfx1100" : "gfx908", &layers[i], false);
 }
 
+static const char block[] =
+    "inputs: {x: {shape: [%s], dtype: %s, layout: %s}, w: {shape: [%d, %d, 3, 3], dtype: %s},\n"
+    "         g: {shape: [%d]}}\n"
+    "nodes:\n"
+    "- {op: conv, in: [x, w], out: c, pad: 1, groups: %d}\n"
+    "- {op: power, in: c, out: d, alpha: %d}\n"
+    "- {op: batchnorm_train, in: [d, g, g], out: [n, mean, inverse]}\n"
+    "- {op: relu, in: n, out: y}\n"
+    "outputs: {y: {layout: %s}, mean: {}, inverse: {}%s}\n";
+
+/* The last tiles are partial on both sides. An offset puts the mean far from the deviations. */
+static void a_convolution_delivers_the_statistics(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *target, *solver, *dtype, *layout;
+        int filters, groups, offset;
+        bool keeps;
+    } cases[] = {{"cpu", "cpu_implicit_gemm_batchnorm", "f32", "nhwc", 150, 2, 3000},
+                 {"cpu:avx2", "cpu_implicit_gemm_batchnorm", "f16", "nhwc", 21, 1, 50, true},
+                 {"cpu:portable", "cpu_implicit_gemm_batchnorm", "f32", "nchw", 6, 1, 0},
+                 {"gfx942", "gpu_gemm_tiled_batchnorm", "f32", "nchw", 70, 2, 3000},
+                 {"gfx1100", "gpu_gemm_tiled_batchnorm", "f16", "nhwc", 40, 1, 0, true},
+                 {"sm_86", "gpu_gemm_halo_batchnorm", "bf16", "nhwc", 72, 1, 9},
+                 {"sm_80", "gpu_gemm_halo_batchnorm", "f16", "nhwc", 64, 1, 50},
+                 {"sm_90", "gpu_gemm_hopper_batchnorm", "f16", "nhwc", 152, 1, 50},
+                 {"sm_90", "gpu_gemm_hopper_batchnorm", "bf16", "nhwc", 24, 1, 0},
+                 {"sm_90", "gpu_gemm_hopper_batchnorm", "f32", "nhwc", 44, 1, 3000}};
+    for (int i = 0; i < FG_COUNT(cases); i++)
+        check_graph(&(check_options){cases[i].target, cases[i].solver, .steps = 1}, block,
+                    "3, 32, 13, 11", cases[i].dtype, cases[i].layout, cases[i].filters,
+                    32 / cases[i].groups, cases[i].dtype, cases[i].filters, cases[i].groups,
+                    cases[i].offset, cases[i].layout, cases[i].keeps ? ", d: {layout: nhwc}" : "");
+}
+
 static void every_activation_has_its_slope(void **state)
 {
     (void)state;
@@ -152,6 +187,9 @@ static void the_names_of_what_runs(void **state)
         assert_names(target, text, "lines.hip", "lines_whole", "batchnorm_backward_spatial");
         write_backward(&apart, text);
         assert_names(target, text, "lines.hip", "lines_whole", "batchnorm_backward_per_activation");
+        snprintf(text, sizeof text, block, "128, 32, 112, 112", "f16", "nhwc", 128, 32, "f16", 128, 1, 0, "nhwc", "");
+        if (i == 3)
+            assert_names(target, text, "gemm_hopper.hip", "gemm_hopper", "conv_batchnorm_train");
         assert_names(target,
                      "inputs: {a: {shape: [64, 1000]}, b: {shape: [64, 1000]}}\n"
                      "nodes: [{op: recurrence, in: [a, b], out: h}]\noutputs: [h]\n",
@@ -163,6 +201,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_is_one_step_on_the_cpu), cmocka_unit_test(each_is_one_step_on_a_gpu),
+        cmocka_unit_test(a_convolution_delivers_the_statistics),
         cmocka_unit_test(every_activation_has_its_slope), cmocka_unit_test(the_names_of_what_runs)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,6 +6,7 @@
 #include "kernels/cpu/conv/epilogue.h"
 #include "kernels/cpu/conv/multiply.h"
 #include "kernels/cpu/conv/regions.h"
+#include "kernels/cpu/lines/measured.h"
 #include "kernels/cpu/sums.h"
 
 enum {
@@ -78,6 +79,11 @@ typedef struct fg_dense {
     int64_t band_rows, height, room_bytes;
     fg_row_window rows;
     fg_dense_staging staging;
+    /* For fg_dense_measure alone. */
+    fg_moments *moments; /* [part][channel] */
+    int64_t parts;
+    int result; /* its slot */
+    fg_dtype result_type;
     int64_t region_count;
     fg_window_region regions[];
 } fg_dense;
@@ -86,6 +92,8 @@ FG_DECLARE_KERNEL(fg_work, fg_dense_convolve);
 FG_DECLARE_KERNEL(fg_band_work, fg_dense_band);
 /* Items are [image][band]. Each first copies the rows of X that it needs. */
 FG_DECLARE_KERNEL(fg_work, fg_dense_convolve_bands);
+/* Also measures the result's channels. An item is a part of the blocks, with all their filters. */
+FG_DECLARE_KERNEL(fg_work, fg_dense_measure);
 /* Adds the splits' sums in order and runs the epilogue. Its items have one split. */
 FG_DECLARE_KERNEL(fg_work, fg_dense_reduce);
 

@@ -1,4 +1,4 @@
-sources += files('costs.c', 'dense_recipe.c', 'dense_slices.c', 'dense_solver.c',
+sources += files('batchnorm.c', 'costs.c', 'dense_recipe.c', 'dense_slices.c', 'dense_solver.c',
   'epilogue.c', 'regions.c', 'sequence_solver.c', 'solvers.c', 'winograd_bound.c', 'winograd_fused.c',
   'winograd_multipass.c', 'winograd_recipe.c')
 loop_sources += files('dense_unpack.c')

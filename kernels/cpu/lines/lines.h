@@ -4,6 +4,7 @@
  * either along the lines or across them, in which case each lane has a line of its own. */
 #pragma once
 
+#include "kernels/cpu/lines/measured.h"
 #include "kernels/cpu/tiling.h"
 #include "kernels/lines.h"
 
@@ -41,6 +42,8 @@ typedef struct fg_line_parameters {
     fg_dtype statistic_type;
     int plain_slot;       /* the f32 tensor that `before` merely loads along the rows, or -1 */
     fg_tallies *partials; /* for each tile, for each part */
+    const fg_moments *moments; /* for fg_lines_adopt: [part][line] */
+    int64_t measured_parts, line_count;
     fg_cpu_program term, partner, early, anchored[FG_LINE_ANCHORS];
 } fg_line_parameters;
 
@@ -50,3 +53,5 @@ FG_DECLARE_KERNEL(fg_work, fg_lines_whole);
 FG_DECLARE_KERNEL(fg_work, fg_lines_measure);
 FG_DECLARE_KERNEL(fg_work, fg_lines_join);
 FG_DECLARE_KERNEL(fg_work, fg_lines_apply);
+/* In place of the first two, where another kernel has measured. */
+FG_DECLARE_KERNEL(fg_work, fg_lines_adopt);

@@ -326,6 +326,28 @@ void FG_NAME(fg_lines_join)(const void *argument, size_t item, size_t worker)
     finish_lines(&self, partials);
 }
 
+void FG_NAME(fg_lines_adopt)(const void *argument, size_t item, size_t worker)
+{
+    (void)worker;
+    cursor self = {argument};
+    const fg_line_parameters *given = self.given;
+    fg_tallies *tallies = memset(given->partials + item * (size_t)given->parts, 0, sizeof *tallies);
+    start(&self, item, 0);
+    const fg_moments *first = given->moments;
+    for (int axis = 0; axis < given->tiling.rank; axis++)
+        first += self.block.at[axis];
+    for (int64_t line = 0; line < self.lines; line++) {
+        fg_moments whole = first[line];
+        for (int64_t part = 1; part < given->measured_parts; part++)
+            fg_moments_merge(&whole, first[part * given->line_count + line]);
+        tallies->value[line] = (float)whole.mean;
+        tallies->rest[line] = (float)(whole.mean - tallies->value[line]);
+        tallies->spread[line] = (float)whole.squares;
+        tallies->count = (int64_t)whole.count;
+    }
+    finish_lines(&self, tallies);
+}
+
 void FG_NAME(fg_lines_apply)(const void *argument, size_t item, size_t worker)
 {
     (void)worker;

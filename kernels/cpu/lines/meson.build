@@ -1,2 +1,2 @@
 sources += files('solvers.c')
-cpu_kernel_sources += files('lines_kernel.c', 'measure.c', 'tallies.c')
+cpu_kernel_sources += files('lines_kernel.c', 'measure.c', 'pixels.c', 'tallies.c')

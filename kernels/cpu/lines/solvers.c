@@ -1,5 +1,7 @@
 /* Cuts a problem of lines into blocks, tiles and parts. No choice follows the number of threads, so
  * the results' bits do not either. */
+#include <math.h>
+
 #include "kernels/cpu/cost.h"
 #include "kernels/cpu/lines/lines.h"
 
@@ -18,6 +20,7 @@ typedef struct division {
     fg_tiling tiling;
     int64_t tiles[FG_MAX_RANK], steps[FG_MAX_RANK];
     int64_t tile_count, step_count, parts, columns;
+    const fg_buffer *buffers; /* for the slots, if another kernel has measured the lines */
 } division;
 
 /* The innermost axis that has several elements and is, or is not, one of the lines'; or -1. */
@@ -73,11 +76,12 @@ static fg_tiling tile_lines(const fg_problem *problem, int64_t columns)
                       : tile_across(problem, across, most, columns);
 }
 
-static void divide(const fg_problem *problem, division *self)
+static void divide(const fg_problem *problem, const fg_buffer *buffers, division *self)
 {
+    self->buffers = buffers;
     self->problem = *problem;
     fg_lines_part(problem, &self->exprs);
-    self->columns = fg_lines_make_columns(&self->problem, LONGEST_RUN);
+    self->columns = buffers ? 1 : fg_lines_make_columns(&self->problem, LONGEST_RUN);
     self->tiling = tile_lines(&self->problem, self->columns);
     int rank = self->tiling.rank;
     for (int axis = 0; axis < rank; axis++) {
@@ -103,7 +107,7 @@ static double cost(const fg_task *task, const fg_config *config)
     const fg_problem *problem = task->problem;
     const fg_target *target = task->target;
     division cut;
-    divide(problem, &cut);
+    divide(problem, NULL, &cut);
     double count = (double)fg_problem_count(problem);
     bool applies = cut.exprs.anchored[FG_LINE_ELEMENT].count;
     double cycles = model.measuring + applies * model.applying +
@@ -113,7 +117,9 @@ static double cost(const fg_task *task, const fg_config *config)
                   fg_cpu_program_cost(target, &problem->before, loads * count) +
                   fg_cpu_program_cost(target, &cut.exprs.early, count) +
                   fg_cpu_program_cost(target, &cut.exprs.anchored[FG_LINE_ELEMENT], count);
-    return fg_pass_cost(target, problem, work, cut.tile_count * cut.parts) +
+    /* Lines that threads share are read again after the caches have lost them. */
+    double again = applies && cut.parts > 1 ? count * sizeof(float) - (double)(target->units * target->l2_bytes) : 0;
+    return fg_pass_cost(target, problem, work, cut.tile_count * cut.parts) + fmax(again, 0) / target->bytes_rate +
            (cut.parts > 1) * (1 + applies) * target->launch_us;
 }
 
@@ -154,7 +160,7 @@ static fg_launch *append(const fg_task *task, const division *cut, const char *k
     given->integers = fg_lines_are_integers(problem);
     given->statistic_type = anchor_type(&cut->exprs.anchored[FG_LINE_STATISTIC]);
     given->plain_slot = plain_slot(problem, cut->tiling.axis);
-    if (cut->parts > 1)
+    if (cut->parts > 1 || cut->buffers)
         fg_launch_point(recipe, launch, &given->partials, partials);
     const fg_expr *exprs[] = {&cut->exprs.term,        &cut->exprs.partner,
                               &cut->exprs.early,       &cut->exprs.anchored[0],
@@ -166,10 +172,18 @@ static fg_launch *append(const fg_task *task, const division *cut, const char *k
     static_assert(FG_COUNT(programs) == 3 + FG_LINE_ANCHORS, "a program for each part");
     for (int i = 0; i < FG_COUNT(exprs); i++)
         if (exprs[i]->count)
-            fg_cpu_program_bind(recipe, launch, task->target, problem, exprs[i], NULL, programs[i]);
+            fg_cpu_program_bind(recipe, launch, task->target, problem, exprs[i], cut->buffers, programs[i]);
     launch->work = work;
     launch->items = (size_t)(cut->tile_count * cut->parts);
     return launch;
+}
+
+#define APPEND(kernel) \
+    append(task, &cut, FG_PICK_NAME(isa, kernel), FG_PICK(isa, kernel), partials, recipe)
+
+static fg_buffer tally_buffer(const division *cut, fg_recipe *recipe)
+{
+    return fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, cut->tile_count * cut->parts * (int64_t)sizeof(fg_tallies));
 }
 
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)
@@ -177,20 +191,49 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     (void)config;
     fg_isa isa = fg_isa_of(task->target);
     division cut;
-    divide(task->problem, &cut);
+    divide(task->problem, NULL, &cut);
     fg_buffer partials = {0};
-#define APPEND(kernel) \
-    append(task, &cut, FG_PICK_NAME(isa, kernel), FG_PICK(isa, kernel), partials, recipe)
     if (cut.parts == 1) {
         APPEND(fg_lines_whole);
         return;
     }
-    partials = fg_recipe_buffer(recipe, FG_SPACE_SCRATCH,
-                                cut.tile_count * cut.parts * (int64_t)sizeof(fg_tallies));
+    partials = tally_buffer(&cut, recipe);
     fg_launch *measure = APPEND(fg_lines_measure), *join = APPEND(fg_lines_join);
     if (!measure || !join)
         return;
     measure->main = true;
+    join->items = (size_t)cut.tile_count;
+    if (cut.exprs.anchored[FG_LINE_ELEMENT].count)
+        APPEND(fg_lines_apply);
+}
+
+double fg_cpu_measured_cost(const fg_task *task)
+{
+    const fg_problem *problem = task->problem;
+    const fg_target *target = task->target;
+    division cut;
+    divide(problem, NULL, &cut);
+    double count = (double)fg_problem_count(problem);
+    double work = model.applying * count / fg_isa_lanes(fg_isa_of(target)) / FG_CYCLES_PER_US +
+                  fg_cpu_program_cost(target, &problem->before, count) +
+                  fg_cpu_program_cost(target, &cut.exprs.anchored[FG_LINE_ELEMENT], count);
+    return fg_pass_cost(target, problem, work, cut.tile_count * cut.parts) + target->launch_us;
+}
+
+void fg_cpu_measured_append(const fg_task *task, fg_buffer moments, int64_t parts,
+                            const fg_buffer *buffers, fg_recipe *recipe)
+{
+    fg_isa isa = fg_isa_of(task->target);
+    division cut;
+    divide(task->problem, buffers, &cut);
+    fg_buffer partials = tally_buffer(&cut, recipe);
+    fg_launch *join = APPEND(fg_lines_adopt);
+    if (!join)
+        return;
+    fg_line_parameters *given = join->parameters;
+    fg_launch_point(recipe, join, &given->moments, moments);
+    given->measured_parts = parts;
+    given->line_count = fg_lines_count(task->problem);
     join->items = (size_t)cut.tile_count;
     if (cut.exprs.anchored[FG_LINE_ELEMENT].count)
         APPEND(fg_lines_apply);

@@ -84,6 +84,8 @@ typedef struct fg_gemm {
     int64_t rows, depth, row_tiles, column_tiles, tiles;
     int64_t blocks, splits, split_blocks, items; /* split_blocks: of the longest split */
     bool may_drift; /* split products may be summed by the matrix unit alone */
+    bool measures;  /* the epilogue leaves each channel's `moments`, in parts */
+    fg_buffer moments;
     int run_count;
     fg_gemm_run runs[FG_PRODUCT_RUNS];
 } fg_gemm;
@@ -99,12 +101,15 @@ typedef struct fg_gemm_kernel {
     fg_launch *(*append)(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
                          const fg_buffer *buffers, fg_recipe *recipe);
     bool masks_filters; /* so the packed weights are not padded to whole tiles */
+    int64_t (*count_parts)(const fg_gemm *gemm); /* in which it would measure; 0 if it cannot */
 } fg_gemm_kernel;
 
 extern const fg_gemm_kernel fg_gemm_tiled_kernel, fg_gemm_hopper_kernel, fg_gemm_stem_kernel,
     fg_gemm_patch_kernel, fg_gemm_halo_kernel;
 extern const fg_solver fg_gemm_hopper_solver, fg_gemm_stem_solver, fg_gemm_pooled_stem_solver,
     fg_gemm_patch_solver, fg_gemm_matmul_solver;
+
+const fg_solver *fg_gemm_solver_of(int kernel); /* tiled, halo or Hopper's */
 
 /* kernels.c */
 const fg_gemm_kernel *fg_gemm_kernel_at(int kernel);

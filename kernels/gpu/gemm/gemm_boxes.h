@@ -37,6 +37,10 @@ template <class Expr> struct BoxedEpilogue {
     struct Held : FilterValues, Values<PER_RESULT | Expr::stores, 1> {
     };
 
+    // For MEASURES, each lane follows one word of a box's row down all the wave's rows.
+    static constexpr int WORD = 4 / sizeof(Result), WORDS = BOX_BYTES / 4;
+    fg_gpu_moments moments[MEASURES ? ACROSS : 1][WORD] = {};
+
     const fg_gemm_hopper &p;
     u8 *boxes;
     u64 *arrival;
@@ -154,6 +158,30 @@ template <class Expr> struct BoxedEpilogue {
         return results;
     }
 
+    FG_DEVICE void measure_box(const u8 *box, int across, int rows)
+    {
+        const int word = lane_index() % WORDS;
+        f32 sums[WORD] = {}, squares[WORD] = {};
+#pragma unroll
+        for (int r = 0; r < 16; r++) {
+            const Pack<Result, WORD> pack =
+                load_pack<WORD>((const Result *)(box + swizzled<BOX_BYTES>(r, word / 4) + word % 4 * 4));
+#pragma unroll
+            for (int i = 0; i < WORD; i++) {
+                fg_gpu_moments &own = moments[across][i];
+                const f32 x = f32(widen(pack.at[i]));
+                own.mean = r == 0 && own.count == 0 ? x : own.mean;
+                if (r < rows) {
+                    sums[i] += x - own.mean;
+                    squares[i] = fmaf(x - own.mean, x - own.mean, squares[i]);
+                }
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < WORD; i++)
+            add_deviations(moments[across][i], sums[i], squares[i], f32(rows));
+    }
+
     FG_DEVICE void finish_box(const Sums &sums, int across, int subtile)
     {
         u8 *box = boxes + (PER_RESULT ? (bank * ACROSS + across) * SUBTILES + subtile : next_box) * BYTES;
@@ -184,6 +212,14 @@ template <class Expr> struct BoxedEpilogue {
         if (elect_lane())
             box_store_start(box, p.result_map, column + across * BOX_COLUMNS, row + subtile * 64,
                             group);
+        if constexpr (MEASURES) {
+            const int rows = int(p.work.rows) - (row + subtile * 64);
+            if (rows >= 16)
+                measure_box(box, across, 16);
+            else if (rows > 0)
+                measure_box(box, across, rows);
+            synchronize_wave();
+        }
     }
 
     FG_DEVICE void finish(const Sums &sums)
@@ -195,8 +231,19 @@ template <class Expr> struct BoxedEpilogue {
     }
 
     // Shared memory must outlast the stores.
-    FG_DEVICE void close()
+    FG_DEVICE void close(int wave)
     {
+        if constexpr (MEASURES) {
+            Index part = blockIdx.x;
+            const Index first = item_at(p, part).column + lane_index() * WORD;
+            divide(part, p.work.column_tiles);
+#pragma unroll
+            for (int i = 0; i < ACROSS * WORD; i++) {
+                const Index filter = first + i / WORD * BOX_COLUMNS + i % WORD;
+                if (lane_index() < WORDS && filter < Index(p.work.filters))
+                    post_moments(p.work, filter, part * (4 * CONSUMERS) + wave, moments[i / WORD][i % WORD]);
+            }
+        }
         if (elect_lane())
             box_stores_wait<0>();
     }

@@ -217,8 +217,10 @@ FG_KERNEL(THREADS) gemm_halo(FG_PARAMETERS(Parameters) p)
         join_slices(wave, slice, sums);
     if (slice || !join_shares<WAVES>(p.work, item.tile, item.split, wave, sums))
         return;
-    Share::Results epilogue(
-        p.work, item, [&](int r) { return item.row + row + Share::row(r); }, column);
+    auto row_of = [&](int r) { return item.row + row + Share::row(r); };
+    Share::Results epilogue(p.work, item, row_of, column);
     epilogue.prefetch();
     epilogue.finish(sums);
+    if constexpr (MEASURES)
+        measure_results<M::LANES_ACROSS, Share::RUN>(p.work, item, row_of, column, (item.row + row) / WAVE_ROWS, sums);
 }

@@ -242,7 +242,9 @@ FG_DEVICE void consume(const fg_gemm_hopper &p, Ring ring, int wave)
         epilogue.finish(sums);
     }
 #if BOXES
-    epilogue.close();
+    if (MEASURES)
+        wait_for_earlier_launch(); // even a wave that has had no tile writes
+    epilogue.close(wave);
 #endif
 }
 

@@ -26,6 +26,8 @@ typedef struct fg_gemm_work {
     fg_divisor result_sizes[3]; /* of the epilogue's spatial axes */
     void *partial_sums;         /* for each share of each tile */
     unsigned *arrivals;         /* for each wave of each tile; zero between runs */
+    void *moments;              /* for each channel, for each of the parts that measure it */
+    long long parts;
     int backwards;              /* the last tile goes first */
     int constant_weights;       /* they may be read before the launch before has ended */
     fg_gpu_tensors tensors;

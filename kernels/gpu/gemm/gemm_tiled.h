@@ -242,8 +242,13 @@ FG_DEVICE void compute_item(const fg_gemm_tiled &p, const Item &item, Pixel pixe
         Epilogue<ROWS, Share::COLUMNS, M::LANES_ACROSS, Share::RUN, AHEAD> epilogue(
             p.work, item, row_of, products.column);
         epilogue.prefetch();
-        if (!PREFETCHES || sum_and_join())
-            epilogue.finish((const Wide<Element>(&)[ROWS][Share::COLUMNS])sums[first]);
+        if (PREFETCHES && !sum_and_join())
+            return;
+        epilogue.finish((Wide<Element>(&)[ROWS][Share::COLUMNS])sums[first]);
         keep_order();
     }
+    if constexpr (MEASURES)
+        measure_results<M::LANES_ACROSS, Share::RUN>(
+            p.work, item, [&](int r) { return item.row + products.row + Share::row(r); },
+            products.column, (item.row + products.row) / WAVE_ROWS, sums);
 }

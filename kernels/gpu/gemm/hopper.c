@@ -46,7 +46,10 @@ static int64_t count_groups(const fg_gemm *gemm)
 {
     if (gemm->cluster > 1)
         return gemm->items;
-    return fg_min(gemm->items, (int64_t)gemm->task->target->units * gemm->resident);
+    int64_t room = (int64_t)gemm->task->target->units * gemm->resident;
+    if (gemm->measures)
+        room = fg_max(room / gemm->column_tiles, 1) * gemm->column_tiles;
+    return fg_min(gemm->items, room);
 }
 
 /* Residuals are fetched a tile ahead of a short sum, if that leaves the stages enough room. Wider
@@ -390,4 +393,11 @@ static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
     return launch;
 }
 
-const fg_gemm_kernel fg_gemm_hopper_kernel = {tiles, FG_COUNT(tiles), shape, fits, cost, append};
+/* Each wave measures all that it stores, so a work-group must keep to its columns. */
+static int64_t count_parts(const fg_gemm *gemm)
+{
+    bool can = gemm->box_bytes && gemm->splits == 1 && gemm->conv.groups == 1;
+    return can ? count_groups(gemm) / gemm->column_tiles * 4 * count_consumers(gemm) : 0;
+}
+
+const fg_gemm_kernel fg_gemm_hopper_kernel = {tiles, FG_COUNT(tiles), shape, fits, cost, append, false, count_parts};

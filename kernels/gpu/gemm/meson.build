@@ -1,4 +1,4 @@
-sources += files('kernels.c', 'halo.c', 'hopper.c', 'hopper_maps.c', 'listed.c', 'operands.c', 'patch.c',
+sources += files('batchnorm.c', 'kernels.c', 'halo.c', 'hopper.c', 'hopper_maps.c', 'listed.c', 'operands.c', 'patch.c',
   'product.c', 'shape.c', 'solvers.c', 'stem.c', 'tiled.c', 'work.c')
 gpu_kernel_sources += files('gemm_arrange.hip', 'gemm_boxes.h', 'gemm_cluster.h', 'gemm_halo.hip',
   'gemm_hopper.hip',

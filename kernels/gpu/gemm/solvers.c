@@ -147,6 +147,11 @@ static const fg_solver tiled = SOLVER("gpu_gemm_tiled", FG_GEMM_TILED);
 static const fg_solver halo = SOLVER("gpu_gemm_halo", FG_GEMM_HALO);
 const fg_solver fg_gemm_hopper_solver = SOLVER("gpu_gemm_hopper", FG_GEMM_HOPPER);
 
+const fg_solver *fg_gemm_solver_of(int kernel)
+{
+    return kernel == FG_GEMM_TILED ? &tiled : kernel == FG_GEMM_HALO ? &halo : &fg_gemm_hopper_solver;
+}
+
 const fg_solver *const fg_gpu_gemm_solvers[] = {&tiled,
                                                 &halo,
                                                 &fg_gemm_hopper_solver,

@@ -263,5 +263,10 @@ static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
     return launch;
 }
 
+static int64_t count_parts(const fg_gemm *gemm)
+{
+    return gemm->row_tiles * (gemm->waves / count_across(gemm));
+}
+
 const fg_gemm_kernel fg_gemm_tiled_kernel = {tiles, FG_COUNT(tiles), shape, fits,
-                                             cost,  append,          true};
+                                             cost,  append, true, count_parts};

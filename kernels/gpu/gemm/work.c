@@ -121,6 +121,11 @@ void fg_gemm_bind_work(const fg_gemm *gemm, const fg_buffer *buffers, fg_recipe 
         fg_launch_point(recipe, launch, &work->arrivals,
                         fg_recipe_buffer(recipe, FG_SPACE_STATE, counter_bytes));
     }
+    if (gemm->measures) {
+        work->parts = gemm->kernel->count_parts(gemm);
+        fg_launch_point(recipe, launch, &work->moments, gemm->moments);
+    }
+    fg_gpu_define(launch, "MEASURES", gemm->measures);
     fg_gpu_define_type(launch, "Element", gemm->dtype);
     fg_gpu_define(launch, "MATH_MODE", gemm->dtype == FG_F32 ? gemm->task->math : FG_MATH_DEFAULT);
     fg_gpu_define(launch, "TILE_ROWS", gemm->tile.rows);

@@ -241,8 +241,17 @@ FG_DEVICE void work(const Parameters &p, const Share &share)
     if constexpr (PHASE == FG_PHASE_JOIN) {
         const Index count = parts * Index(p.columns.value);
         tallies[0] = empty_tally();
+#if MEASURED
+        const fg_gpu_moments *const all = (const fg_gpu_moments *)p.partials + i64(column) * count;
+#pragma unroll 4
+        for (Index i = Partition::member(); i < count; i += MEMBERS) {
+            const fg_gpu_moments part = all[i];
+            merge(tallies[0], {part.mean, part.rest, part.squares, 0, part.count});
+        }
+#else
         for (Index i = Partition::member(); i < count; i += MEMBERS)
             merge(tallies[0], partials[column * count + i]);
+#endif
     } else if constexpr (PHASE == FG_PHASE_FINISH) {
         // There are no more parts than members.
 #pragma unroll

@@ -4,7 +4,7 @@
 
 #include "base/integer.h"
 #include "kernels/gpu/launch.h"
-#include "kernels/gpu/lines/line_parameters.h"
+#include "kernels/gpu/lines/measured.h"
 #include "kernels/lines.h"
 
 /* Configuration values: the threads that share a tile, the packs past the first that each holds,
@@ -161,7 +161,8 @@ FG_COST_TERMS struct {
            .unit_advantage = 2,
            .partial_us = 1.2e-4};
 
-static double cost(const fg_task *task, const fg_config *config)
+/* `given` counts the parts of a line that the launch before has measured, or is 0. */
+static double estimate(const fg_task *task, const fg_config *config, int64_t given)
 {
     const fg_target *target = task->target;
     int members = config->values[MEMBERS], held = 1 + config->values[MORE_PACKS];
@@ -181,9 +182,9 @@ static double cost(const fg_task *task, const fg_config *config)
                                                fmax(__builtin_popcount(streamed_slots(&cut)), 1);
 
     bool applies = cut.exprs.anchored[FG_LINE_ELEMENT].count;
-    double again = !applies ? 0 : split ? 1 : 1 - 1 / (double)chunks;
+    double again = !applies || given ? 0 : split ? 1 : 1 - 1 / (double)chunks;
     double read = (double)(fg_problem_count(&cut.problem) * loaded_bytes(&cut));
-    double rounds = log2(members) * (cut.across ? cut.width : 1);
+    double rounds = given ? 0 : log2(members) * (cut.across ? cut.width : 1);
     double bytes = fg_problem_bytes(task->problem) + read * again * model.reading_again +
                    threads * rounds * model.join_bytes;
     double in_flight = threads * pack_bytes * (double)fg_min(held, fg_divide_up(steps, members));
@@ -194,11 +195,14 @@ static double cost(const fg_task *task, const fg_config *config)
         target->bytes_rate * model.efficiency * fmin(busy, 1) * sqrt(fmin(burst / wanted, 1));
     double waiting = (double)chunks * (1 + again) * model.chunk_us / at_once;
     bool barriers = members > 1 && (cut.across || members > target->wave);
-    double partials = split ? (double)(fg_lines_count(&cut.problem) * parts) : 0;
-    return partials * model.partial_us +
-           (split ? 2 + (applies && split == THREE_LAUNCHES) : 1) * target->launch_us +
+    double lines = (double)fg_lines_count(&cut.problem);
+    double joining = given ? 2 * lines * (double)given * sizeof(fg_gpu_moments) / target->bytes_rate
+                     : split ? lines * (double)parts * model.partial_us : 0;
+    return joining + (split ? 2 + (applies && split == THREE_LAUNCHES && !given) : 1) * target->launch_us +
            barriers * model.barrier_us + hypot(bytes / rate, waiting);
 }
+
+static double cost(const fg_task *task, const fg_config *config) { return estimate(task, config, 0); }
 
 static void print_part(const char *name, const fg_expr *part, fg_text *text)
 {
@@ -226,10 +230,7 @@ static void define_lines(fg_launch *launch, const division *cut)
     fg_gpu_define_type(launch, "Outcome",
                        integers || lines->statistic == FG_STATISTIC_PLACE ? FG_I64 : FG_F32);
     /* A logarithm near 0 would show the errors of rough exponentials. */
-    bool rough = lines->spread == FG_SPREAD_SOFTMAX;
-    for (unsigned slots = fg_expr_slots(&problem->after, FG_STORE); slots; slots &= slots - 1)
-        rough &= fg_dtype_size(problem->slots[__builtin_ctz(slots)].dtype) == 2;
-    fg_gpu_define(launch, "ROUGH", rough);
+    fg_gpu_define(launch, "ROUGH", lines->spread == FG_SPREAD_SOFTMAX && fg_problem_stores_halves(problem));
     fg_gpu_define(launch, "LAST", lines->last);
     fg_gpu_define(launch, "RANK", problem->rank);
     fg_gpu_define(launch, "ALONG", lines->axes);
@@ -247,6 +248,7 @@ static void define_lines(fg_launch *launch, const division *cut)
 typedef struct sharing {
     int64_t steps, parts, columns, length;
     fg_buffer partials, totals;
+    const fg_buffer *buffers; /* for the slots, if another kernel has measured the lines */
 } sharing;
 
 static void append(const fg_task *task, const division *cut, int phase, const sharing *shared,
@@ -284,6 +286,7 @@ static void append(const fg_task *task, const division *cut, int phase, const sh
                   threads_of(members));
     fg_text_add(&launch->prelude, "#define KERNEL %s\n", kernels[phase]);
     fg_gpu_define(launch, "PHASE", phase);
+    fg_gpu_define(launch, "MEASURED", shared->buffers && phase == FG_PHASE_JOIN);
     fg_gpu_define(launch, "MEMBERS", members);
     fg_gpu_define(launch, "HELD", held);
     fg_gpu_define(launch, "PREFETCHES", phase != FG_PHASE_WHOLE && has_large_tallies(cut));
@@ -294,7 +297,7 @@ static void append(const fg_task *task, const division *cut, int phase, const sh
     given->tiles_ahead = task->target->units * RESIDENT_THREADS / members;
     fg_problem bound = *problem;
     bound.before = cut->exprs.term;
-    fg_gpu_bind_problem(recipe, launch, &bound, NULL, &given->tensors);
+    fg_gpu_bind_problem(recipe, launch, &bound, shared->buffers, &given->tensors);
     define_lines(launch, cut);
 }
 
@@ -328,14 +331,65 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
 }
 
 /* A configuration that was made for narrower packs could hold more than registers do. */
+static bool is_in_range(const division *cut, const fg_config *config)
+{
+    int members = config->values[MEMBERS], more = config->values[MORE_PACKS];
+    return members > 0 && !(members & (members - 1)) &&
+           config->values[SPLIT] >= UNSPLIT && config->values[SPLIT] <= TWO_LAUNCHES &&
+           members <= (cut->across ? THREADS : MOST_MEMBERS) && more >= 0 && more < most_packs(cut);
+}
+
 static bool holds(const fg_task *task, const fg_config *config)
 {
     division cut;
     divide(task->problem, config->values[SPLIT], &cut);
-    int members = config->values[MEMBERS], more = config->values[MORE_PACKS];
-    return fg_holds_where_it_applies(task, config) && members > 0 && !(members & (members - 1)) &&
-           config->values[SPLIT] >= UNSPLIT && config->values[SPLIT] <= TWO_LAUNCHES &&
-           members <= (cut.across ? THREADS : MOST_MEMBERS) && more >= 0 && more < most_packs(&cut);
+    return fg_holds_where_it_applies(task, config) && is_in_range(&cut, config);
+}
+
+void fg_gpu_measured_choose(const fg_task *task, fg_config *config)
+{
+    division cut;
+    divide(task->problem, THREE_LAUNCHES, &cut);
+    double least = INFINITY;
+    for (int members = 8; members <= THREADS; members *= 2) {
+        int64_t packs = fg_min(fg_divide_up(cut.steps, members), most_packs(&cut));
+        const fg_config tried = {{members, (int)packs - 1, THREE_LAUNCHES}};
+        double time = estimate(task, &tried, 1);
+        if (time < least) {
+            least = time;
+            *config = tried;
+        }
+    }
+}
+
+bool fg_gpu_measured_holds(const fg_task *task, const fg_config *config)
+{
+    division cut;
+    divide(task->problem, THREE_LAUNCHES, &cut);
+    return config->values[SPLIT] == THREE_LAUNCHES && is_in_range(&cut, config);
+}
+
+double fg_gpu_measured_cost(const fg_task *task, const fg_config *config, int64_t parts)
+{
+    return estimate(task, config, parts);
+}
+
+void fg_gpu_measured_append(const fg_task *task, const fg_config *config, fg_buffer moments,
+                            int64_t parts, const fg_buffer *buffers, fg_recipe *recipe)
+{
+    division cut;
+    divide(task->problem, THREE_LAUNCHES, &cut);
+    division lines = cut;
+    lines.problem = *task->problem;
+    count_packs(&lines, 1);
+    int64_t bytes = fg_lines_count(task->problem) * FG_TALLY_BYTES;
+    sharing shared = {part_steps(task->target, &cut, config), parts, 1, fg_lines_length(task->problem),
+                      moments, fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, bytes), buffers};
+    append(task, &lines, FG_PHASE_JOIN, &shared, THREADS, 1, recipe);
+    shared.parts = fg_divide_up(cut.steps, shared.steps);
+    shared.columns = cut.columns;
+    if (cut.exprs.anchored[FG_LINE_ELEMENT].count)
+        append(task, &cut, FG_PHASE_APPLY, &shared, config->values[MEMBERS], 1 + config->values[MORE_PACKS], recipe);
 }
 
 #define SOLVER(title, kind)                                             \

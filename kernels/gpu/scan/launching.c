@@ -29,11 +29,8 @@ fg_launch *fg_gpu_scan_launch(const fg_task *task, const fg_problem *problem, co
  * pile up to what 16-bit results show. */
 static bool is_coarse(const fg_problem *problem, const fg_expr *factor)
 {
-    bool coarse = factor->count == 1 && factor->code->opcode == FG_LOAD &&
-                  fg_dtype_size(factor->code->type) == 2;
-    for (unsigned slots = fg_expr_slots(&problem->after, FG_STORE); slots; slots &= slots - 1)
-        coarse &= fg_dtype_size(problem->slots[__builtin_ctz(slots)].dtype) == 2;
-    return coarse;
+    return factor->count == 1 && factor->code->opcode == FG_LOAD &&
+                  fg_dtype_size(factor->code->type) == 2 && fg_problem_stores_halves(problem);
 }
 
 void fg_gpu_scan_bind(fg_recipe *recipe, fg_launch *launch, const fg_problem *problem,
