@@ -177,7 +177,9 @@ static unsigned parse_features(const char *what, char *list)
 {
     unsigned features = 0;
     for (const char *word; (word = strsep(&list, ","));)
-        features |= 1u << fg_cli_choice(what, word, FG_NAMES("avx2", "avx512", "vnni", "bf16", "amx", "neon", "dotprod", "i8mm"));
+        features |= 1u << fg_cli_choice(what, word,
+                                        FG_NAMES("avx2", "avx512", "vnni", "bf16", "amx", "neon",
+                                                 "dotprod", "i8mm"));
     return features;
 }
 

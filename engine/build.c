@@ -188,8 +188,12 @@ static fg_rewriting choose_rewriting(const fg_request *request)
     bool on_cpu = request->target->vendor == FG_VENDOR_CPU;
     return (fg_rewriting){.optimizes = request->options.fusion != FG_FUSION_OFF,
                           .for_cpu = on_cpu,
+                          .widens = on_cpu && request->options.fusion != FG_FUSION_REQUIRED,
                           .avoids_subnormals = on_cpu && request->options.math != FG_MATH_EXACT,
-    .bf16_products = request->target->cpu_features & FG_CPU_AMX ? FG_BF16_DENSE : request->target->quick_bf16 ? FG_BF16_POINTWISE : FG_BF16_NEVER};
+                          .bf16_products = request->target->cpu_features & FG_CPU_AMX
+                                               ? FG_BF16_DENSE
+                                           : request->target->quick_bf16 ? FG_BF16_POINTWISE
+                                                                         : FG_BF16_NEVER};
 }
 
 fg_status fg_plan_settle(fg_plan *plan)

@@ -77,18 +77,22 @@ static bool feeds(const fg_layouts *layouts, const fg_step *from, const fg_step 
     bool normalizes = is_training_norm(graph, to) && can_be_link(graph, from) &&
                       from->parts.list->problem->anchor == FG_ANCHOR_CONV &&
                       fg_region_anchor(graph, to->region)->in[0] == result_of(graph, from);
-    const fg_step *unfit = !can_be_link(graph, from) ? from : !normalizes && !can_be_link(graph, to) ? to : NULL;
+    const fg_step *unfit = !can_be_link(graph, from)                ? from
+                           : !normalizes && !can_be_link(graph, to) ? to
+                                                                    : NULL;
     if (unfit)
-        return why && fg_refuse(why,
-                                "joins only forward convolutions and poolings of floats or bytes that may "
- "fuse, and '%s' is none",
-                                name_of(graph, unfit));
+        return why &&
+               fg_refuse(why,
+                         "joins only forward convolutions and poolings of floats or bytes that may "
+                         "fuse, and '%s' is none",
+                         name_of(graph, unfit));
     int value = result_of(graph, from);
     const fg_tensor *passed = &graph->values[value].tensor;
     if (__builtin_popcount(fg_expr_slots(&from->parts.list->problem->after, FG_STORE)) != 1 ||
         !can_pass(passed->dtype))
-        return why && fg_refuse(why, "needs the step of '%s' to have one result, of floats or bytes",
-                                name_of(graph, from));
+        return why &&
+               fg_refuse(why, "needs the step of '%s' to have one result, of floats or bytes",
+                         name_of(graph, from));
     unsigned slots = slots_in(to, value);
     if (last_node(from) > to->region.nodes[0] || !is_read_plainly(graph, value, to->region) ||
         __builtin_popcount(slots) != 1)

@@ -69,7 +69,7 @@ static void start_form(const fg_node *node, const fg_body *body, forward_form *f
     *conv = (fg_conv){.direction = node->settings.conv.direction,
                       .groups = node->settings.conv.groups,
                       .window = node->settings.window,
-.zero = node->settings.conv.zero};
+                      .zero = node->settings.conv.zero};
     bool for_weights = conv->direction == FG_BACKWARD_WEIGHTS;
     form->result_frame = fg_frame_conv(body->rank, body->shape);
     conv->x_group_stride = frame_group(&form->x.tensor, 1, conv->groups, &form->x_frame);

@@ -222,7 +222,8 @@ static void trace_anchors(const matcher *self)
         *follows = fg_is_elementwise(node) ? -1 : index;
         for (int i = 0; i < node->in_count; i++)
             if (graph->values[node->in[i]].source == FG_FROM_NODE)
-                *follows = (int)fg_max(*follows, self->follows[graph->values[node->in[i]].producer]);
+                *follows =
+                    (int)fg_max(*follows, self->follows[graph->values[node->in[i]].producer]);
     }
     for (int index = graph->node_count - 1; index >= 0; index--) {
         const fg_value *result = &graph->values[graph->nodes[index].out[0]];
@@ -241,7 +242,8 @@ static void trace_anchors(const matcher *self)
 fg_status fg_regions_match(const fg_graph *graph, bool fuse, fg_arena *arena, fg_regions *regions)
 {
     int count = graph->node_count;
-    matcher self = {graph, FG_NEW(arena, group, count), FG_NEW(arena, int, count), FG_NEW(arena, int, count)};
+    matcher self = {graph, FG_NEW(arena, group, count), FG_NEW(arena, int, count),
+                    FG_NEW(arena, int, count)};
     *regions = (fg_regions){FG_NEW(arena, fg_region, count)};
     int *members = FG_NEW(arena, int, count);
     int *next = FG_NEW(arena, int, count); /* for each position, where its next member goes */

@@ -32,7 +32,8 @@ bool fg_parts_suit(const fg_parts *parts, const fg_solver *solver, fg_reason *wh
     if (solver->links && solver->links != parts->count)
         return why && fg_refuse(why, "joins %d steps, not %d", solver->links, parts->count);
     if (solver->normalizes != fg_chain_normalizes(parts->chain))
-        return why && fg_refuse(why, solver->normalizes ? "needs a batchnorm_train last" : "takes no batchnorm_train");
+        return why && fg_refuse(why, solver->normalizes ? "needs a batchnorm_train last"
+                                                        : "takes no batchnorm_train");
     for (int link = 0; parts->chain && link < parts->count; link++)
         if (parts->chain->kept[link] && !solver->keeps)
             return why &&

@@ -6,8 +6,8 @@
 enum { FG_MAX_LINKS = 4 };
 
 /* Each link is the problem that its step would have on its own: a forward convolution or a pooling,
- * on floats or bytes. Every link but the last stores one tensor, fg_problem_result(link), which the next
- * link reads, through one slot: its X, or a load of its `after` that is not broadcast.
+ * on floats or bytes. Every link but the last stores one tensor, fg_problem_result(link), which the
+ * next link reads, through one slot: its X, or a load of its `after` that is not broadcast.
  *
  * Those two slots have no memory, and their strides mean nothing. Outside the value, a window sees
  * padding, as it would in X.

@@ -39,7 +39,8 @@ static bool match_anchor(const fg_problem *problem, int at, fg_usual_epilogue *e
         epilogue->offset = offset->slot;
         at = code[at].operands[0];
     }
-    return code[at].opcode == FG_ANCHOR && code[at].type == (epilogue->of_integers ? FG_I32 : FG_F32);
+    return code[at].opcode == FG_ANCHOR &&
+           code[at].type == (epilogue->of_integers ? FG_I32 : FG_F32);
 }
 
 bool fg_match_affine(const fg_problem *problem, int at, fg_usual_epilogue *epilogue)
@@ -56,7 +57,8 @@ bool fg_match_affine(const fg_problem *problem, int at, fg_usual_epilogue *epilo
     }
     epilogue->simple.scale = scale ? scale->slot : -1;
     epilogue->simple.shift = shift ? shift->slot : -1;
-    return match_anchor(problem, at, epilogue) && (!scale || is_per_channel(problem, scale, FG_F32)) &&
+    return match_anchor(problem, at, epilogue) &&
+           (!scale || is_per_channel(problem, scale, FG_F32)) &&
            (!shift || is_per_channel(problem, shift, FG_F32));
 }
 

@@ -30,7 +30,8 @@ typedef struct fg_usual_epilogue {
     int offset; /* a slot like the scale, but of i32; or -1 */
 } fg_usual_epilogue;
 
-/* Whether that instruction of `after` is no more than the anchor with its offset, scale and shift. */
+/* Whether that instruction of `after` is no more than the anchor with its offset, scale and shift.
+ */
 bool fg_match_affine(const fg_problem *problem, int at, fg_usual_epilogue *epilogue);
 /* Whether `after` has exactly that form. */
 bool fg_problem_simple_epilogue(const fg_problem *problem, fg_simple_epilogue *epilogue);

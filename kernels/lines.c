@@ -121,7 +121,8 @@ bool fg_chain_can_measure(const fg_chain *chain, fg_reason *why)
         return fg_refuse(why, "needs floats");
     fg_line_exprs exprs;
     fg_lines_part(norm, &exprs);
-    bool same = norm->before.count == 1 && !exprs.early.count && fg_lines_count(norm) == conv->shape[FG_AXIS_C];
+    bool same = norm->before.count == 1 && !exprs.early.count &&
+                fg_lines_count(norm) == conv->shape[FG_AXIS_C];
     for (int axis = 0; axis < norm->rank; axis++)
         same &= fg_lines_run_along(norm, axis) || norm->shape[axis] == 1 ||
                 norm->slots[chain->fed[1]].strides[axis] == stored->strides[FG_AXIS_C];

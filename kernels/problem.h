@@ -63,9 +63,10 @@ static inline bool fg_window_is_pointwise(const fg_window *window, int axis)
            (window->output[axis] - 1) * window->stride[axis] < window->input[axis];
 }
 
-/* X may be of any type for a maximum, and is floats or bytes for a mean, which is f32. A window with no element of X gives
- * -inf (or the integer type's least value) or 0 / count. NaN wins a maximum. A mean divides by the
- * number of taps inside X or, under count_pad, inside X with `pad` and `pad_end`. */
+/* X may be of any type for a maximum, and is floats or bytes for a mean, which is f32. A window
+ * with no element of X gives -inf (or the integer type's least value) or 0 / count. NaN wins a
+ * maximum. A mean divides by the number of taps inside X or, under count_pad, inside X with `pad`
+ * and `pad_end`. */
 typedef struct fg_pool {
     fg_reduction reduction; /* FG_MAXIMUM or FG_MEAN */
     bool count_pad;
@@ -176,9 +177,9 @@ bool fg_problem_merge_axes(fg_problem *problem, unsigned slots, int outer, int i
 void fg_problem_copy(fg_problem *problem, int rank, const int64_t *shape, const fg_operand *from,
                      const fg_operand *to, bool wide);
 
-int fg_problem_result(const fg_problem *problem);    /* the first slot that `after` stores */
+int fg_problem_result(const fg_problem *problem);         /* the first slot that `after` stores */
 bool fg_problem_stores_halves(const fg_problem *problem); /* nothing but 16-bit floats */
-int64_t fg_problem_count(const fg_problem *problem); /* elements in the space */
+int64_t fg_problem_count(const fg_problem *problem);      /* elements in the space */
 double fg_problem_operations(const fg_problem *problem);
 double fg_problem_slot_bytes(const fg_problem *problem, int slot);
 double fg_problem_bytes(const fg_problem *problem); /* every slot once */

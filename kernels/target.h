@@ -41,7 +41,7 @@ typedef struct fg_target {
     double wave_share;  /* of that, what one wave's instructions reach: the rest needs wgmma */
     double launch_us;
     unsigned cpu_features;      /* fg_cpu_feature bits, after the mask */
-    bool quick_bf16; /* its dot product of bf16 pairs beats two of f32 */
+    bool quick_bf16;            /* its dot product of bf16 pairs beats two of f32 */
     int64_t l1_bytes, l2_bytes; /* CPU: for one core; GPU: l2 of the row's card */
     /* Kernel source must not follow these, nor the units and rates, which differ between cards. */
     int64_t card_l2_bytes; /* over all dies */

@@ -41,7 +41,8 @@ typedef struct fg_conv_settings {
     fg_window window; /* the first member here and for pooling, so both can be read as `window` */
     fg_direction direction;
     int64_t groups;
-    int64_t zero; /* in the planner's graph for the CPU: taken from each byte of x, not the padding */
+    int64_t
+        zero; /* in the planner's graph for the CPU: taken from each byte of x, not the padding */
 } fg_conv_settings;
 
 typedef struct fg_pool_settings {
@@ -161,8 +162,9 @@ typedef struct fg_value {
     int producer; /* a node index, under FG_FROM_NODE */
     bool is_output;
     bool is_computed; /* in the planner's graph: made from constants, once, before the first run */
-    int stands_for; /* there too, for bytes: 1 + the user's value that has these codes, or 0. As u8 they may be 128 more than its i8. */
-    int *readers;     /* node indices, ascending, once each */
+    int stands_for; /* there too, for bytes: 1 + the user's value that has these codes, or 0. As u8
+                       they may be 128 more than its i8. */
+    int *readers;   /* node indices, ascending, once each */
     int reader_count;
     /* For an input or a constant that follows named sizes, the formulas; else NULL. */
     const char *shape, *strides;

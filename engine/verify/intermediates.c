@@ -36,7 +36,8 @@ bool fg_is_measured(const fg_graph *graph, fg_region region, int value)
 static int intermediate_of(const fg_graph *graph, fg_region region, int position)
 {
     const fg_node *node = &graph->nodes[region.nodes[position]];
-    bool is_link = node->in_count && (node->uses[0].windowed || fg_is_measured(graph, region, node->in[0]));
+    bool is_link =
+        node->in_count && (node->uses[0].windowed || fg_is_measured(graph, region, node->in[0]));
     return is_link && fg_region_makes(graph, region, node->in[0]) ? node->in[0] : -1;
 }
 

@@ -23,7 +23,8 @@ typedef struct fg_oracle {
     bool rounds_branches;
 } fg_oracle;
 
-/* Whether a batchnorm_train reads the value after a convolution in the region, which then stores it. */
+/* Whether a batchnorm_train reads the value after a convolution in the region, which then stores
+ * it. */
 bool fg_is_measured(const fg_graph *graph, fg_region region, int value);
 
 /* Whether a window or such a norm in the region reads the value, which the region makes. */

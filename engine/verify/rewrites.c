@@ -140,7 +140,9 @@ static fg_status evaluate(side *self, fg_arena *arena)
  * differ by a step. */
 static fg_status compare(const fg_tensor *written, const fg_tensor *rewritten, fg_dtype dtype)
 {
-    double shift = (double)(fg_is_byte(dtype) ? fg_dtype_least(written->dtype) - fg_dtype_least(rewritten->dtype) : 0);
+    double shift = (double)(fg_is_byte(dtype)
+                                ? fg_dtype_least(written->dtype) - fg_dtype_least(rewritten->dtype)
+                                : 0);
     double tolerance = dtype == FG_F32    ? 1e-4
                        : dtype == FG_F16  ? 4e-3
                        : dtype == FG_BF16 ? 3e-2
@@ -154,7 +156,8 @@ static fg_status compare(const fg_tensor *written, const fg_tensor *rewritten, f
     for (int64_t i = 0; i < count; i++) {
         double wanted = fg_element_read(written->dtype, written->data, i);
         double got = fg_element_read(rewritten->dtype, rewritten->data, i) + shift;
-        double allowed = tolerance * (fabs(wanted) + sqrt(squares / (double)count)) + fg_is_byte(dtype);
+        double allowed =
+            tolerance * (fabs(wanted) + sqrt(squares / (double)count)) + fg_is_byte(dtype);
         if (got == wanted || (isnan(got) && isnan(wanted)) ||
             (isfinite(wanted) && fabs(got - wanted) <= allowed) || ++differing <= count / 1000)
             continue;
@@ -208,7 +211,8 @@ static fg_status verify(const fg_graph *user, const fg_graph *planned, const fg_
     FG_TRY(evaluate(&rewritten, arena));
     for (int i = 0; i < shared; i++)
         if (touched[i])
-            FG_TRY(compare(&written.results[i], &rewritten.results[twins[i]], user->values[i].tensor.dtype));
+            FG_TRY(compare(&written.results[i], &rewritten.results[twins[i]],
+                           user->values[i].tensor.dtype));
     return FG_OK;
 }
 

@@ -33,7 +33,8 @@ static const fg_node *filtered_by(const fg_graph *graph, int index)
     return NULL;
 }
 
-/* The node that sums products and whose result, scaled and shifted, is rounded to bytes; or NULL. */
+/* The node that sums products and whose result, scaled and shifted, is rounded to bytes; or NULL.
+ */
 static const fg_node *quantized_sum(const fg_graph *graph, int value)
 {
     const fg_node *node = NULL;
@@ -62,7 +63,9 @@ static void spread_over_codes(const fg_graph *graph, int index, fg_distribution 
         return;
     const fg_node *reader = &graph->nodes[value->readers[0]];
     fg_dtype x = fg_node_operand(graph, sum, 0)->dtype;
-    double rms = fg_is_float(x) ? 1 : sqrt(sum->terms) * signed_rms * (x == FG_U8 ? unsigned_rms : signed_rms);
+    double rms = fg_is_float(x)
+                     ? 1
+                     : sqrt(sum->terms) * signed_rms * (x == FG_U8 ? unsigned_rms : signed_rms);
     if (fg_node_function(reader) == FG_FUNCTION_MUL)
         *chosen = (fg_distribution){0.75, 0.5, {1, 1}, spread / fmax(rms, 1)};
     else if (fg_node_function(reader) == FG_FUNCTION_ADD)
@@ -90,7 +93,8 @@ static bool hides_intermediates(const fg_graph *graph)
 bool fg_seed_varies(const fg_graph *excerpt, int value)
 {
     const fg_node *reader = filtered_by(excerpt, value);
-    return reader && reader->terms > LONG_SUM && hides_intermediates(excerpt) && !has_codes(excerpt);
+    return reader && reader->terms > LONG_SUM && hides_intermediates(excerpt) &&
+           !has_codes(excerpt);
 }
 
 /* The round in which a value that varies is dense. */

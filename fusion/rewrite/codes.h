@@ -15,7 +15,8 @@ static inline double fg_known_at(fg_known known, int64_t i)
 }
 
 fg_known fg_known_number(fg_rewriter *self, double number);
-/* A finite constant, or a product or dequantisation of them, that is longer than 1 along at most one axis. */
+/* A finite constant, or a product or dequantisation of them, that is longer than 1 along at most
+ * one axis. */
 fg_known fg_known_value(fg_rewriter *self, int value);
 /* a * b + c, for counts that are equal or 1. */
 fg_known fg_known_fma(fg_rewriter *self, fg_known a, fg_known b, fg_known c);

@@ -222,10 +222,10 @@ static int rewrite_product(fg_rewriter *self, const fg_node *node)
     if (node->in_count < 3)
         return y;
     fg_known bias = fg_known_value(self, node->in[2]);
-    return add_binary(self, "add", y,
-                      bias.at
-                          ? add_for_filters(self, &form, bias, FG_F32)
-                          : along_filters(self, &form, fg_rewriter_cast(self, node->in[2], FG_F32)));
+    return add_binary(
+        self, "add", y,
+        bias.at ? add_for_filters(self, &form, bias, FG_F32)
+                : along_filters(self, &form, fg_rewriter_cast(self, node->in[2], FG_F32)));
 }
 
 /* Taking the zero point from a mean loses bits, which a result that is quantised never misses. */

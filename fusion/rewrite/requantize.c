@@ -59,7 +59,8 @@ static affine_node read_batchnorm(fg_rewriter *self, const fg_node *node, affine
                                   fg_known_number(self, 0));
     fg_known mean = fg_known_scaled(self, read_operand(self, node, FG_BATCHNORM_MEAN, form), -1);
     return (affine_node){
-        0, scale, fg_known_fma(self, mean, scale, read_operand(self, node, FG_BATCHNORM_SHIFT, form))};
+        0, scale,
+        fg_known_fma(self, mean, scale, read_operand(self, node, FG_BATCHNORM_SHIFT, form))};
 }
 
 static affine_node read_affine(fg_rewriter *self, const fg_node *node, affine_form *form)
@@ -147,7 +148,7 @@ static int add_form(fg_rewriter *self, const affine_form *form, int rank)
         fg_known offset = i ? (fg_known){&(double){0}, 1} : form->offset;
         int term = fg_rewriter_cast(self, form->terms[i ^ first], FG_F32);
         if (factor.count == 1 && offset.count == 1 &&
- fg_tensor_of(self, form->terms[i ^ first])->dtype != FG_I32) {
+            fg_tensor_of(self, form->terms[i ^ first])->dtype != FG_I32) {
             term = fg_rewriter_affine(self, term, *factor.at, *offset.at);
         } else {
             term = add_with(self, "mul", term, factor, after);

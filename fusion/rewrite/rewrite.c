@@ -7,9 +7,10 @@
 
 /* In order. Patterns come before views move, since those leave nodes that no exporter writes. */
 static fg_rewrite_rule *const optimizations[] = {
-    fg_rule_evaluate, fg_rule_keep_codes, fg_rule_integer_sums, fg_rule_requantize, fg_rule_attention, fg_rule_activations, fg_rule_norms,
-    fg_rule_image_means, fg_rule_padding,   fg_rule_sink_views,  fg_rule_lift_views,
-    fg_rule_shuffles,    fg_rule_concats,   fg_rule_siblings};
+    fg_rule_evaluate,  fg_rule_keep_codes,  fg_rule_integer_sums, fg_rule_requantize,
+    fg_rule_attention, fg_rule_activations, fg_rule_norms,        fg_rule_image_means,
+    fg_rule_padding,   fg_rule_sink_views,  fg_rule_lift_views,   fg_rule_shuffles,
+    fg_rule_concats,   fg_rule_siblings};
 
 static fg_status run_pass(fg_rewriter *self, fg_rewrite_rule *rule)
 {
@@ -143,7 +144,7 @@ static fg_status rewrite(fg_rewriter *self)
         if (self->changed)
             FG_TRY(simplify(self));
     }
-    if (self->how.for_cpu) {
+    if (self->how.widens) {
         FG_TRY(fg_widen_inner_values(self));
         FG_TRY(run_pass(self, fg_rule_widen_filters));
     }

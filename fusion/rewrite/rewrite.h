@@ -12,6 +12,7 @@ typedef struct fg_rewriting {
     bool optimizes;
     /* The rest need that too. */
     bool for_cpu;
+    bool widens;            /* 16-bit tensors between steps */
     bool avoids_subnormals; /* in weights */
     fg_bf16_products bf16_products;
 } fg_rewriting;

@@ -67,7 +67,8 @@ static int new_number(fg_rewriter *self)
 
 fg_status fg_rewriter_start(fg_rewriter *self, const fg_graph *graph, fg_arena *arena)
 {
-    *self = (fg_rewriter){.arena = arena, .scratch = {graph->host}, .user_values = graph->value_count};
+    *self =
+        (fg_rewriter){.arena = arena, .scratch = {graph->host}, .user_values = graph->value_count};
     memcpy(&self->graph, graph, offsetof(fg_graph, references));
     self->graph.arena = (fg_arena){graph->host};
     if (!make_value_room(self) || !make_node_room(self))

@@ -1,8 +1,8 @@
 #include "fusion/rewrite/widen.h"
 
+#include "base/integer.h"
 #include "fusion/rewrite/codes.h"
 #include "ops/elementwise.h"
-#include "base/integer.h"
 
 static bool is_half(fg_dtype dtype) { return dtype == FG_F16 || dtype == FG_BF16; }
 
@@ -14,12 +14,14 @@ static bool wants_bf16(const fg_rewriter *self, const fg_node *node)
     int filter = fg_node_role(node, FG_ROLE_FILTER);
     if (node->family == FG_FAMILY_ATTENTION)
         return which == FG_BF16_DENSE;
-    if (which == FG_BF16_NEVER || filter < 0 || fg_tensor_of(self, node->in[filter])->dtype != FG_BF16)
+    if (which == FG_BF16_NEVER || filter < 0 ||
+        fg_tensor_of(self, node->in[filter])->dtype != FG_BF16)
         return false;
     if (node->family != FG_FAMILY_CONV)
         return fg_tensor_of(self, node->in[filter])->rank == 2;
     const fg_conv_settings *conv = &node->settings.conv;
-    return (conv->groups == 1 || fg_tensor_of(self, node->in[0])->shape[1] / conv->groups >= LEAST_GROUP) &&
+    return (conv->groups == 1 ||
+            fg_tensor_of(self, node->in[0])->shape[1] / conv->groups >= LEAST_GROUP) &&
            (which == FG_BF16_DENSE || fg_product(conv->window.kernel, FG_SPATIAL) == 1);
 }
 
@@ -29,7 +31,8 @@ static bool may_widen(const fg_rewriter *self, int index)
     if (!is_half(value->tensor.dtype) || !self->lineages[index].varies || !value->reader_count)
         return false;
     const fg_node *producer = fg_maker_of(self, index);
-    if (!producer || (fg_is_elementwise(producer) && fg_node_function(producer) == FG_FUNCTION_CAST))
+    if (!producer ||
+        (fg_is_elementwise(producer) && fg_node_function(producer) == FG_FUNCTION_CAST))
         return false;
     for (int i = 0; i < value->reader_count; i++) {
         const fg_node *reader = &self->graph.nodes[value->readers[i]];
@@ -89,12 +92,13 @@ fg_status fg_widen_inner_values(fg_rewriter *self)
 void fg_rule_widen_filters(fg_rewriter *self, const fg_node *node)
 {
     int filter = fg_node_role(node, FG_ROLE_FILTER);
-    if (filter < 0 || self->lineages[node->in[filter]].varies ||
+    if (filter < 0 || filter > 1 || self->lineages[node->in[filter]].varies ||
         !is_half(fg_tensor_of(self, node->in[filter])->dtype) ||
         fg_tensor_of(self, node->in[!filter])->dtype != FG_F32)
         return;
     int in[] = {node->in[0], node->in[1], node->in[node->in_count - 1]};
     in[filter] = fg_rewriter_cast(self, in[filter], FG_F32);
-    fg_rewriter_replace(self, node->out[0],
-                        fg_rewriter_add_like(self, node, in, node->uses, fg_tensor_of(self, node->out[0])));
+    fg_rewriter_replace(
+        self, node->out[0],
+        fg_rewriter_add_like(self, node, in, node->uses, fg_tensor_of(self, node->out[0])));
 }

@@ -41,7 +41,7 @@ struct fg_cpu_program {
     int register_bytes, stack_bytes;
     fg_usual_epilogue usual; /* for fg_finish_block, with the types of its tensors */
     fg_dtype residual_type, result_type;
-    bool flushes_bf16; /* the result is bf16, and the processor can round to it */
+    bool flushes_bf16;     /* the result is bf16, and the processor can round to it */
     fg_code_program codes; /* for fg_finish_codes */
     int step_count;
     fg_cpu_step steps[FG_MAX_INSTRUCTIONS];

@@ -163,8 +163,8 @@ static int scaled_code(const fg_expr *expr, int at)
 {
     const fg_instruction *top = &expr->code[at], *factor = &expr->code[top->operands[1]];
     const fg_instruction *cast = &expr->code[top->operands[0]];
-    bool scales = (top->opcode == FG_MUL || top->opcode == FG_FMA) && factor->opcode == FG_CONSTANT &&
-                  fabs(factor->number) < 0x1p100;
+    bool scales = (top->opcode == FG_MUL || top->opcode == FG_FMA) &&
+                  factor->opcode == FG_CONSTANT && fabs(factor->number) < 0x1p100;
     return scales && cast->opcode == FG_CAST && cast->type == FG_F32 &&
                    expr->code[cast->operands[0]].type == FG_U8
                ? cast->operands[0]
@@ -206,7 +206,8 @@ void fg_print_expr(const char *name, const fg_expr *expr, fg_text *text)
         "    template <class Held, class Anchor>\n"
         "    static FG_DEVICE auto apply(Held &values, int i, Anchor anchor, i64 position)\n"
         "    {\n",
-        name, fg_expr_slots(expr, FG_LOAD), stores, fg_expr_uses(expr, FG_POSITION), rounded_float(expr) >= 0);
+        name, fg_expr_slots(expr, FG_LOAD), stores, fg_expr_uses(expr, FG_POSITION),
+        rounded_float(expr) >= 0);
     for (int i = 0; i < expr->count; i++) {
         const fg_instruction *instruction = &expr->code[i];
         const char *type = fg_dtype_name(instruction->type);
@@ -219,9 +220,11 @@ void fg_print_expr(const char *name, const fg_expr *expr, fg_text *text)
         if (is_quick_normal(expr, i))
             fg_text_add(text, "normal_distribution(v%d)", instruction->operands[0]);
         else if (scaled_code(expr, i) >= 0 && instruction->opcode == FG_MUL)
-            fg_text_add(text, "scale_code(v%d, v%d)", scaled_code(expr, i), instruction->operands[1]);
+            fg_text_add(text, "scale_code(v%d, v%d)", scaled_code(expr, i),
+                        instruction->operands[1]);
         else if (scaled_code(expr, i) >= 0)
-            fg_text_add(text, "scale_code(v%d, v%d) + v%d", scaled_code(expr, i), instruction->operands[1], instruction->operands[2]);
+            fg_text_add(text, "scale_code(v%d, v%d) + v%d", scaled_code(expr, i),
+                        instruction->operands[1], instruction->operands[2]);
         else
             print_value(instruction, text);
         fg_text_add(text, ";\n");

@@ -54,8 +54,8 @@ static bool evaluate_blocks(fg_query *query, fg_expected *expected)
 
 static int64_t clamp(int64_t index, int64_t size) { return fg_max(fg_min(index, size - 1), 0); }
 
-static fg_expected padded(const fg_resample_settings *settings, fg_dtype fill_type, const fg_tensor *x,
-                          const int64_t *at)
+static fg_expected padded(const fg_resample_settings *settings, fg_dtype fill_type,
+                          const fg_tensor *x, const int64_t *at)
 {
     int64_t from[FG_MAX_RANK];
     for (int axis = 0; axis < x->rank; axis++) {
@@ -171,7 +171,8 @@ static bool evaluate_resample(fg_query *query, fg_expected *expected)
     const fg_resample_settings *settings = &query->node->settings.resample;
     const fg_tensor *x = fg_query_known(query, 0);
     if (query->node->op->variant != FG_RESAMPLE_RESIZE)
-        *expected = padded(settings, fg_node_operand(query->graph, query->node, 0)->dtype, x, query->at);
+        *expected =
+            padded(settings, fg_node_operand(query->graph, query->node, 0)->dtype, x, query->at);
     else if (settings->sampler.filter == FG_FILTER_NEAREST)
         *expected = nearest(settings, x, query->at);
     else

@@ -351,7 +351,8 @@ static fg_expected centre_sum(const fg_node *node, const totals *total, box term
     terms.offsets[0] = 0;
     memset(terms.strides[0], 0, sizeof terms.strides[0]);
     double added =
-        zero == 0 ? 0 : sum_products(terms, &(fg_tensor){.dtype = FG_F32, .data = &zero}, w, NULL).sum;
+        zero == 0 ? 0
+                  : sum_products(terms, &(fg_tensor){.dtype = FG_F32, .data = &zero}, w, NULL).sum;
     fg_expected sum = fg_exactly_integer((int64_t)(total->sum - added));
     sum.low -= total->slack;
     sum.high += total->slack;
@@ -416,7 +417,8 @@ static fg_expected pool_maximum(const box *taps, const fg_tensor *x, const float
         int64_t offset = taps->offsets[0] + fg_offset(taps->strides[0], at, FG_COUNT(at));
         fg_expected tap = fg_expected_read(x, offset);
         if (slack && slack[offset] > 0 && !is_float)
-            tap = (fg_expected){tap.value, tap.low - slack[offset], tap.high + slack[offset], tap.integer};
+            tap = (fg_expected){tap.value, tap.low - slack[offset], tap.high + slack[offset],
+                                tap.integer};
         else if (slack && slack[offset] > 0)
             tap = isinf(slack[offset]) ? fg_anything(tap.value) : fg_widen(tap, 0, slack[offset]);
         largest = is_float ? fg_interval_extreme(largest, tap, true)

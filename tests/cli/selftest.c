@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/context.h"
 #include "tests/cli/shell.h"
 #include "tests/costs/timings.h"
 
@@ -33,6 +34,7 @@ static void every_registered_solver_has_a_case(void **state)
     (void)state;
     fg_context *context;
     assert_ok(fg_context_create(FG_CONTEXT_OPTIONS(.threads = 2), &context));
+    fg_context_host(context)->emulates_amx = true;
     int missing = 0;
     const fg_solver *solver;
     for (int i = 0; (solver = fg_solver_at(i)); i++) {
@@ -91,9 +93,13 @@ static void on_the_cpu_every_solver_passes(void **state)
 {
     (void)state;
     shell(0, "HOME=$PWD/home XDG_CACHE_HOME= " SHORT "--device cpu --threads 2 && ! test -e home");
+    fg_context *context;
+    assert_ok(fg_context_create(NULL, &context));
+    bool has_amx = is_reached(context, "cpu_amx", "cpu");
+    fg_context_destroy(&context);
     int solvers = 0;
     for (int i = 0; fg_solver_at(i); i++)
-        solvers += !fg_solver_at(i)->gpu;
+        solvers += !fg_solver_at(i)->gpu && (has_amx || !strstr(fg_solver_at(i)->name, "_amx"));
     assert_int_equal(json_array_size(member(printed_json(), "verified")), solvers);
     assert_contains(check_report("fusegraph-selftest.txt"), "passed, 0 failed");
     shell(2, SHORT "--device cpu --only nothing");

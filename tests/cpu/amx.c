@@ -8,8 +8,12 @@ static const char *const types[][2] = {{"bf16", "bf16"}, {"u8", "i8"}, {"i8", "i
 
 static check_options on_tiles(const char *solver, bool real)
 {
-    return (check_options){real ? "cpu" : "cpu:amx-twins", solver, .every_config = true,
-                           .may_not_fit = real, .steps = 1, .threads = 2};
+    return (check_options){real ? "cpu" : "cpu:amx-twins",
+                           solver,
+                           .every_config = true,
+                           .may_not_fit = real,
+                           .steps = 1,
+                           .threads = 2};
 }
 
 #define CHECK_BOTH(...)                                           \
@@ -22,7 +26,7 @@ static check_options on_tiles(const char *solver, bool real)
 static void products_of_any_size(void **state)
 {
     (void)state;
-    static const int sizes[][3] = {{1, 64, 10},  {15, 3, 33},   {16, 24, 16}, {17, 40, 48},
+    static const int sizes[][3] = {{1, 64, 10},   {15, 3, 33},    {16, 24, 16}, {17, 40, 48},
                                    {50, 144, 70}, {33, 134, 130}, {70, 32, 64}};
     for (int i = 0; i < FG_COUNT(sizes) * FG_COUNT(types); i++) {
         const int *size = sizes[i / FG_COUNT(types)];
@@ -50,7 +54,8 @@ static void windows(void **state)
         {"1, 7, 11, 6", "4, 7, 2, 1", "stride: 3, pad: 1"},
         {"3, 8, 5, 7", "70, 8, 1, 1", "stride: 1"}};
     for (int i = 0; i < 2 * FG_COUNT(cases); i++) {
-        const char *const *shapes = cases[i / 2], *const *type = types[(i + i / 6) % FG_COUNT(types)];
+        const char *const *shapes = cases[i / 2], *const *type =
+                                                      types[(i + i / 6) % FG_COUNT(types)];
         CHECK_BOTH("inputs: {x: {shape: [%s], dtype: %s, layout: %s}}\n"
                    "constants: {w: {shape: [%s], dtype: %s}}\n"
                    "nodes: [{op: conv, in: [x, w], out: y, %s}]\noutputs: [y]",
@@ -72,11 +77,12 @@ static void transposed_with_an_epilogue(void **state)
 static void padding_stands_for_the_zero_point(void **state)
 {
     (void)state;
-    CHECK_BOTH("inputs: {x: {shape: [1, 12, 6, 9], dtype: u8, layout: channels_last}}\n"
-               "constants: {w: {shape: [40, 12, 3, 3], dtype: i8}, s: {shape: [], values: [0.02]},\n"
-               "  z: {shape: [], dtype: u8, values: [77]}}\n"
-               "nodes: [{op: dequantize, in: [x, s, z], out: a}, {op: dequantize, in: [w, s], out: b},\n"
-               "  {op: conv, in: [a, b], out: y, pad: 2}]\noutputs: [y]");
+    CHECK_BOTH(
+        "inputs: {x: {shape: [1, 12, 6, 9], dtype: u8, layout: channels_last}}\n"
+        "constants: {w: {shape: [40, 12, 3, 3], dtype: i8}, s: {shape: [], values: [0.02]},\n"
+        "  z: {shape: [], dtype: u8, values: [77]}}\n"
+        "nodes: [{op: dequantize, in: [x, s, z], out: a}, {op: dequantize, in: [w, s], out: b},\n"
+        "  {op: conv, in: [a, b], out: y, pad: 2}]\noutputs: [y]");
 }
 
 static void attention(void **state)
@@ -104,11 +110,12 @@ static void a_plan_without_such_types_asks_for_nothing(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(products_of_any_size),
-                                       cmocka_unit_test(windows),
-                                       cmocka_unit_test(transposed_with_an_epilogue),
-                                       cmocka_unit_test(padding_stands_for_the_zero_point),
-                                       cmocka_unit_test(attention),
-                                       cmocka_unit_test(a_plan_without_such_types_asks_for_nothing)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(products_of_any_size),
+        cmocka_unit_test(windows),
+        cmocka_unit_test(transposed_with_an_epilogue),
+        cmocka_unit_test(padding_stands_for_the_zero_point),
+        cmocka_unit_test(attention),
+        cmocka_unit_test(a_plan_without_such_types_asks_for_nothing)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -126,7 +126,8 @@ static void gradients(void **state)
 static void dot_products_are_used_where_the_processor_has_them(void **state)
 {
     (void)state;
-    static const unsigned masks[] = {0, FG_CPU_VNNI | FG_CPU_I8MM, FG_CPU_BF16, FG_CPU_AVX512 | FG_CPU_NEON};
+    static const unsigned masks[] = {0, FG_CPU_VNNI | FG_CPU_I8MM, FG_CPU_BF16,
+                                     FG_CPU_AVX512 | FG_CPU_NEON};
     static const struct {
         int type;
         unsigned feature;
@@ -140,7 +141,8 @@ static void dot_products_are_used_where_the_processor_has_them(void **state)
         fg_target target;
         fg_plan *plan;
         assert_ok(fg_context_create(
-            FG_CONTEXT_OPTIONS(.threads = 1, .masked_cpu_features = masks[i % FG_COUNT(masks)] | FG_CPU_AMX),
+            FG_CONTEXT_OPTIONS(.threads = 1,
+                               .masked_cpu_features = masks[i % FG_COUNT(masks)] | FG_CPU_AMX),
             &context));
         fg_target_cpu(fg_context_host(context), &target);
         fg_graph *graph =
@@ -156,7 +158,8 @@ static void dot_products_are_used_where_the_processor_has_them(void **state)
         bool has = is_float ? target.quick_bf16 : target.cpu_features & cases[which].feature;
         fg_word word = has ? cases[which].with : cases[which].without;
         if (!has && !is_float && target.cpu_features & FG_CPU_DOTPROD)
-            word = cases[which].with == FG_WORD_U8_QUAD ? FG_WORD_UNSIGNED_QUAD : FG_WORD_SIGNED_QUAD;
+            word =
+                cases[which].with == FG_WORD_U8_QUAD ? FG_WORD_UNSIGNED_QUAD : FG_WORD_SIGNED_QUAD;
         assert_int_equal(strtol(fg_plan_step(plan, 0)->config + 1, NULL, 10), word);
         fg_plan_destroy(&plan);
         fg_graph_destroy(&graph);

@@ -86,11 +86,10 @@ static int tear_down(void **state)
     return 0;
 }
 
-static const char tensors[] =
-    "inputs: {x: {shape: [2, 8, 19, 21], dtype: f16}}\n"
-    "constants: {p: {shape: [8, 8, 1, 1], dtype: f16}, q: {shape: [8, 8, 1, 1], dtype: f16},\n"
-    "            d: {shape: [8, 1, 3, 3], dtype: f16}, b: {shape: [8], dtype: f16}}\n"
-    "nodes:\n";
+static const char tensors[] = "inputs: {x: {shape: [2, 8, 19, 21]}}\n"
+                              "constants: {p: {shape: [8, 8, 1, 1]}, q: {shape: [8, 8, 1, 1]},\n"
+                              "            d: {shape: [8, 1, 3, 3]}, b: {shape: [8]}}\n"
+                              "nodes:\n";
 
 #define EXPAND "- {op: conv, in: [x, p, b], out: c}\n- {op: relu, in: c, out: m}\n"
 #define SPREAD "- {op: conv, in: [m, d], out: e, pad: 1, groups: 8}\n"

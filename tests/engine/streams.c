@@ -112,15 +112,16 @@ static void only_small_steps_share_the_device_and_no_memory(void **state)
     fg_arena arena = {fg_context_host(context)};
     for (uint64_t seed = 0; seed < 12; seed++) {
         const char *text = branches(&arena, seed, IMAGE(1), "op: conv, pad: 1");
-        fg_plan *plan = plan_graph(context, FG_PLAN_OPTIONS(.target = "sm_90", .solver = "gpu_gemm_tiled"), text);
+        fg_plan *plan = plan_graph(
+            context, FG_PLAN_OPTIONS(.target = "sm_90", .solver = "gpu_gemm_tiled"), text);
         assert_true(streams_used(plan) > 1 && assert_apart(&plan->schedule) > 0);
         size_t limit = fg_plan_workspace_bytes(plan) - 1;
         fg_plan_destroy(&plan);
 
-        plan = plan_graph(
-            context,
-            FG_PLAN_OPTIONS(.target = "sm_90", .solver = "gpu_gemm_tiled", .limit_workspace = true, .workspace_limit = limit),
-            text);
+        plan = plan_graph(context,
+                          FG_PLAN_OPTIONS(.target = "sm_90", .solver = "gpu_gemm_tiled",
+                                          .limit_workspace = true, .workspace_limit = limit),
+                          text);
         assert_true(streams_used(plan) == 1 && !assert_apart(&plan->schedule));
         fg_plan_destroy(&plan);
     }

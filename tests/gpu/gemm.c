@@ -271,7 +271,8 @@ static void hopper_fetches_residuals_a_tile_ahead(void **state)
         "         z: {shape: [3, 304, 17, 19], dtype: %s, layout: nhwc}}\n"
         "constants: {w: {shape: [304, 48, 1, 1], dtype: %s}}\n"
         "nodes: [{op: conv, in: [x, w], out: c}, {op: cast, in: c, out: d, to: f32},\n"
-        "        {op: power, in: d, out: e, beta: 0.00390625}, {op: cast, in: z, out: f, to: f32},\n"
+        "        {op: power, in: d, out: e, beta: 0.00390625}, {op: cast, in: z, out: f, to: "
+        "f32},\n"
         "        {op: add, in: [e, f], out: g}, {op: cast, in: g, out: y, to: %s}]\n"
         "outputs: {y: {layout: nhwc}}\n";
     char text[sizeof format + 8];

@@ -66,6 +66,10 @@ static const example examples[] = {
     {X(64, "dtype: f32") BATCHNORM("64", "spatial")},
     {"inputs: {x: {shape: [n, 64, 9, 9]}}\n" BATCHNORM("64, 9, 9", "per_activation")},
     {X(64, HALF_LAST) TRAINING("64", "train, in: [x, p, p]")},
+    {X(64, HALF_LAST) "constants: {" W(
+        a, "64, 64, 3, 3") "p: {shape: [64]}}\n"
+                           "nodes: [{op: conv, in: [x, a], out: c, pad: 1}, {op: batchnorm_train, "
+                           "in: [c, p, p], out: y}]\n"},
     {X(64, HALF_LAST) TRAINING("64", "backward, in: [x, x, p, p, p]")},
     {"inputs: {x: {shape: [n, 64]}}\n" TRAINING("64",
                                                 "train, in: [x, p, p], mode: per_activation")},

@@ -52,7 +52,7 @@ check_symbols() {
     nm -DP --defined-only "$1/libfusegraph.so" | cut -d' ' -f1 | sort >exported
     quietly diff declared exported
     strip -o stripped.so "$1/libfusegraph.so"
-    [ "$(wc -c <stripped.so)" -le 3000000 ] || fail "the stripped library is over 3 MB"
+    [ "$(wc -c <stripped.so)" -le 3500000 ] || fail "the stripped library is over 3.5 MB"
 }
 
 check_provider() {

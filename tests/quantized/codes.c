@@ -8,11 +8,13 @@
 
 #define N(op, in, out, ...) "{op: " #op ", in: [" in "], out: " #out ", " #__VA_ARGS__ "},\n"
 /* Quantises `in` with the scale and zero point of that letter, and gives the floats again. */
-#define PAIR(in, letter, out) \
-    N(quantize, #in ", s" #letter ", z" #letter, out##_codes) N(dequantize, #out "_codes, s" #letter ", z" #letter, out)
-#define WEIGHTS(name) N(dequantize, #name ", sw", name##_real, axis: 0)
-#define CODING(letter, scale, zero) \
-    "  s" #letter ": {shape: [], values: " #scale "}, z" #letter ": {shape: [], dtype: i8, values: " #zero "},\n"
+#define PAIR(in, letter, out)                                 \
+    N(quantize, #in ", s" #letter ", z" #letter, out##_codes) \
+    N(dequantize, #out "_codes, s" #letter ", z" #letter, out)
+#define WEIGHTS(name) N(dequantize, #name ", sw", name##_real, axis : 0)
+#define CODING(letter, scale, zero)                              \
+    "  s" #letter ": {shape: [], values: " #scale "}, z" #letter \
+    ": {shape: [], dtype: i8, values: " #zero "},\n"
 
 /* clang-format off */
 #define GRAPH(nodes, outputs)                                                                      \
@@ -83,8 +85,8 @@ static void tensors_stay_codes_between_steps(void **state)
     (void)state;
     static const char *const targets[] = {"cpu", "sm_90", "gfx942", "gfx1201"};
     for (int i = 0; i < FG_COUNT(targets); i++) {
-        fg_plan *plan =
-            plan_graph(NULL, FG_PLAN_OPTIONS(.target = targets[i], .disabled = FG_NAMES("chain")), residual);
+        fg_plan *plan = plan_graph(
+            NULL, FG_PLAN_OPTIONS(.target = targets[i], .disabled = FG_NAMES("chain")), residual);
         const double elements = 2 * 16 * 6 * 9, constants = 1000;
         int large = 0;
         const fg_step_info *step;
@@ -116,15 +118,16 @@ static void epilogues_of_codes(void **state)
     /* clang-format on */
     static const int filters[] = {3, 16, 29, 40, 55, 64, 70};
     for (int i = 0; i < FG_COUNT(endings) * FG_COUNT(filters); i++)
-        CHECK_LEVELS("cpu_implicit_gemm",
-                     "dims: {k: %d}\n"
-                     "inputs: {x: {shape: [5, 12], dtype: u8}, r: {shape: [5, k], dtype: u8},\n"
-                     "  o32: {shape: [k], dtype: i32}}\n"
-                     "constants: {w: {shape: [k, 12], dtype: i8}, a: {shape: [k]}, b: {shape: [k]}}\n"
-                     "nodes: [{op: linear, in: [x, w], out: s}, {op: sub, in: [s, o32], out: d},\n"
-                     "  {op: cast, in: d, out: e, to: f32}, {op: mul, in: [e, a], out: m},\n"
-                     "  {op: add, in: [m, b], out: t}, %s]\noutputs: [y]",
-                     filters[i / FG_COUNT(endings)], endings[i % FG_COUNT(endings)]);
+        CHECK_LEVELS(
+            "cpu_implicit_gemm",
+            "dims: {k: %d}\n"
+            "inputs: {x: {shape: [5, 12], dtype: u8}, r: {shape: [5, k], dtype: u8},\n"
+            "  o32: {shape: [k], dtype: i32}}\n"
+            "constants: {w: {shape: [k, 12], dtype: i8}, a: {shape: [k]}, b: {shape: [k]}}\n"
+            "nodes: [{op: linear, in: [x, w], out: s}, {op: sub, in: [s, o32], out: d},\n"
+            "  {op: cast, in: d, out: e, to: f32}, {op: mul, in: [e, a], out: m},\n"
+            "  {op: add, in: [m, b], out: t}, %s]\noutputs: [y]",
+            filters[i / FG_COUNT(endings)], endings[i % FG_COUNT(endings)]);
 }
 
 static void any_function_of_a_byte_is_exact(void **state)

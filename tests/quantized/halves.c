@@ -1,4 +1,5 @@
-/* On the CPU, 16-bit tensors between steps are f32, unless a product is faster with them as they are. */
+/* On the CPU, 16-bit tensors between steps are f32, unless a product is faster with them as they
+ * are. */
 #include <string.h>
 
 #include "fusion/rewrite/rewrite.h"
@@ -8,7 +9,8 @@ static const char network[] =
     "inputs: {x: {shape: [1, 16, 8, 8], dtype: %s}}\n"
     "constants: {w: {shape: [16, 16, 3, 3], dtype: %s}, d: {shape: [16, 1, 3, 3], dtype: %s},\n"
     "  p: {shape: [16, 16, 1, 1], dtype: %s}}\n"
-    "nodes: [{op: conv, in: [x, p], out: a}, {op: pad, in: a, out: b, pad: [1, 1], axes: [3], value: 0.5},\n"
+    "nodes: [{op: conv, in: [x, p], out: a}, {op: pad, in: a, out: b, pad: [1, 1], axes: [3], "
+    "value: 0.5},\n"
     "  {op: conv, in: [b, w], out: c, pad: 1}, {op: conv, in: [c, d], out: e, groups: 16},\n"
     "  {op: conv, in: [e, p], out: f}, {op: cast, in: f, out: g, to: %s},\n"
     "  {op: max_pool, in: g, out: h, kernel: 2}, {op: transpose, in: h, out: y}]\n"
@@ -24,13 +26,17 @@ static void check_widened(const char *type, fg_bf16_products products, const cha
     fg_graph *graph = parse_graph(context, NETWORK(type));
     fg_arena arena = {graph->host};
     const fg_graph *planned;
-    assert_ok(fg_rewrite(graph, (fg_rewriting){true, true, .bf16_products = products}, &arena, &planned));
-    for (const fg_node *node = planned->nodes; node < planned->nodes + planned->node_count; node++) {
+    assert_ok(
+        fg_rewrite(graph, (fg_rewriting){true, true, .bf16_products = products}, &arena, &planned));
+    for (const fg_node *node = planned->nodes; node < planned->nodes + planned->node_count;
+         node++) {
         const fg_value *result = &planned->values[node->out[0]];
         if (!result->is_computed)
-            assert_int_equal(result->tensor.dtype == FG_F32, strstr(wide, result->tensor.name) != NULL);
+            assert_int_equal(result->tensor.dtype == FG_F32,
+                             strstr(wide, result->tensor.name) != NULL);
         if (node->family == FG_FAMILY_CONV)
-            assert_int_equal(fg_node_operand(planned, node, 0)->dtype, fg_node_operand(planned, node, 1)->dtype);
+            assert_int_equal(fg_node_operand(planned, node, 0)->dtype,
+                             fg_node_operand(planned, node, 1)->dtype);
     }
     fg_arena_release(&arena);
     fg_graph_destroy(&graph);

@@ -62,7 +62,8 @@ static void assert_agree(const fg_tensor *got, const fg_tensor *wanted, const ch
         do {
             double a = element_at(got, at), b = element_at(wanted, at);
             largest = isfinite(b) ? fmax(largest, fabs(b)) : largest;
-            if (pass && !(a == b || (isnan(a) && isnan(b)) || fabs(a - b) <= tolerance * largest + step))
+            if (pass &&
+                !(a == b || (isnan(a) && isnan(b)) || fabs(a - b) <= tolerance * largest + step))
                 fail_msg("%s gives %g for %g in '%s' at %s\n%s", what, a, b, wanted->name,
                          fg_show_sizes(at, wanted->rank).text, text);
         } while (fg_advance(at, wanted->shape, wanted->rank));

@@ -15,8 +15,8 @@
 enum { LOWER_VECTORS = FG_CPU_AVX2 | FG_CPU_NEON | FG_CPU_DOTPROD }; /* what "cpu:avx2" keeps */
 
 typedef struct check_options {
-    /* "cpu"; "cpu:avx2" or "cpu:portable" under a feature mask; "cpu:amx-twins"; a GPU target, such as "gfx908",
-     * which runs in the wave simulator; or a real device, "hip" or "cuda". */
+    /* "cpu"; "cpu:avx2" or "cpu:portable" under a feature mask; "cpu:amx-twins"; a GPU target, such
+     * as "gfx908", which runs in the wave simulator; or a real device, "hip" or "cuda". */
     const char *where;
     const char *solver; /* must fit, and must be what runs */
     fg_math math;

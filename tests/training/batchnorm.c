@@ -187,7 +187,8 @@ static void the_names_of_what_runs(void **state)
         assert_names(target, text, "lines.hip", "lines_whole", "batchnorm_backward_spatial");
         write_backward(&apart, text);
         assert_names(target, text, "lines.hip", "lines_whole", "batchnorm_backward_per_activation");
-        snprintf(text, sizeof text, block, "128, 32, 112, 112", "f16", "nhwc", 128, 32, "f16", 128, 1, 0, "nhwc", "");
+        snprintf(text, sizeof text, block, "128, 32, 112, 112", "f16", "nhwc", 128, 32, "f16", 128,
+                 1, 0, "nhwc", "");
         if (i == 3)
             assert_names(target, text, "gemm_hopper.hip", "gemm_hopper", "conv_batchnorm_train");
         assert_names(target,

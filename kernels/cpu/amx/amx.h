@@ -11,7 +11,8 @@
 enum { FG_AMX_ROWS = 2 * FG_TILE_SIDE, FG_AMX_PANEL = 2 * FG_TILE_SIDE }; /* of a call */
 enum { FG_AMX_FILTERS = 2 * FG_AMX_PANEL };                               /* of an epilogue */
 
-/* How the sum is cut into steps. A run is a whole row of the filter or, if that is dilated, a tap. */
+/* How the sum is cut into steps. A run is a whole row of the filter or, if that is dilated, a tap.
+ */
 typedef struct fg_amx_sum {
     int64_t pixel_bytes; /* a pixel's channels, and any zeros that make a run whole steps */
     int64_t run_taps, run_count, run_steps, step_bytes;

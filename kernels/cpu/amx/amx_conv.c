@@ -34,8 +34,8 @@ static void add_segment(row_tiles *rows, segment next)
         rows->segments[rows->segment_count++] = next;
 }
 
-/* Takes two tiles from window `*next` on. A tile never starts on a spare window and, in place, never
- * passes X's end: the last one moves back. */
+/* Takes two tiles from window `*next` on. A tile never starts on a spare window and, in place,
+ * never passes X's end: the last one moves back. */
 static bool take_tiles(const work_item *item, int64_t *next, row_tiles *rows)
 {
     const fg_amx_block *block = &item->block;
@@ -48,7 +48,8 @@ static bool take_tiles(const work_item *item, int64_t *next, row_tiles *rows)
         rows->first[tile] = first;
         while (*next < fg_min(first + FG_TILE_SIDE, item->end)) {
             int count = (int)fg_min(first + FG_TILE_SIDE - *next, block->columns - column);
-            add_segment(rows, (segment){line, column, tile * FG_TILE_SIDE + (int)(*next - first), count});
+            add_segment(rows,
+                        (segment){line, column, tile * FG_TILE_SIDE + (int)(*next - first), count});
             column += count;
             *next += count;
             if (column == block->columns) {
@@ -70,14 +71,16 @@ static void place_segment(const work_item *item, const segment *part, int64_t fi
 }
 
 /* The epilogue's lines set out while the tiles multiply. */
-static void fetch_results(const work_item *item, const row_tiles *rows, int64_t filter, int64_t count)
+static void fetch_results(const work_item *item, const row_tiles *rows, int64_t filter,
+                          int64_t count)
 {
     const fg_cpu_program *after = &item->amx->after;
     for (unsigned slots = item->amx->streamed; slots; slots &= slots - 1) {
         int slot = __builtin_ctz(slots);
         int64_t size = item->amx->element_bytes[slot], at[FG_CONV_RANK];
         int64_t pitch = after->strides[slot][FG_AXIS_W] * size;
-        for (const segment *part = rows->segments; part < rows->segments + rows->segment_count; part++) {
+        for (const segment *part = rows->segments; part < rows->segments + rows->segment_count;
+             part++) {
             place_segment(item, part, filter, at);
             int64_t first = fg_offset(after->strides[slot], at, FG_CONV_RANK) * size;
             for (int row = 0; row < part->count; row++, first += pitch)
@@ -114,13 +117,16 @@ static void multiply_panel(work_item *item, const row_tiles *rows, int64_t filte
         .b_pitch = FG_TILE_ROW_BYTES,
         .b_step = fg_amx_step_bytes(sum),
         .streams_b = !amx->filters_outer || sum->run_count > 1,
-        .initial = amx->conv.zero ? (const int32_t *)(panel + fg_amx_panel_bytes(sum)) - FG_AMX_PANEL : NULL,
+        .initial = amx->conv.zero
+                       ? (const int32_t *)(panel + fg_amx_panel_bytes(sum)) - FG_AMX_PANEL
+                       : NULL,
         .sums = item->sums + column,
         .sum_pitch = FG_AMX_FILTERS,
         .ahead = item->ahead,
         .ahead_lines = item->ahead_lines};
     FG_NAME(fg_multiply_tiles)(&call);
-    item->ahead += (uintptr_t)(sum->run_count * sum->run_steps * item->ahead_lines * FG_TILE_ROW_BYTES);
+    item->ahead +=
+        (uintptr_t)(sum->run_count * sum->run_steps * item->ahead_lines * FG_TILE_ROW_BYTES);
 }
 
 static void convolve(work_item *item, const row_tiles *rows, int64_t filter, int64_t end)
@@ -133,7 +139,8 @@ static void convolve(work_item *item, const row_tiles *rows, int64_t filter, int
     fetch_results(item, rows, filter, block.count);
     for (int64_t column = 0; column < block.count; column += FG_AMX_PANEL)
         multiply_panel(item, rows, filter, column);
-    for (const segment *part = rows->segments; part < rows->segments + rows->segment_count; part++) {
+    for (const segment *part = rows->segments; part < rows->segments + rows->segment_count;
+         part++) {
         place_segment(item, part, filter, block.at);
         block.rows = part->count;
         block.anchors = item->sums + part->row * FG_AMX_FILTERS;
@@ -152,7 +159,8 @@ static void convolve_span(work_item *item, int64_t first, int64_t end)
     }
     /* The next filters' weights arrive evenly while the rows pass under these. */
     int64_t calls = fg_divide_up(item->block.lines * item->block.columns, FG_AMX_ROWS);
-    item->ahead_lines = (int)fg_divide_up(fg_amx_step_bytes(&item->amx->sum) / FG_TILE_ROW_BYTES, calls);
+    item->ahead_lines =
+        (int)fg_divide_up(fg_amx_step_bytes(&item->amx->sum) / FG_TILE_ROW_BYTES, calls);
     for (int64_t filter = first; filter < end; filter += FG_AMX_FILTERS) {
         item->ahead = (uintptr_t)panel_of(item, filter) +
                       (uintptr_t)(fg_divide_up(fg_min(end - filter, FG_AMX_FILTERS), FG_AMX_PANEL) *
@@ -182,14 +190,16 @@ void FG_NAME(fg_amx_convolve)(const void *argument, size_t index, size_t worker)
     item.end = (block->lines - 1) * item.line_windows + block->columns;
     const int64_t *strides = amx->after.strides[FG_SLOT_X];
     if (amx->in_place)
-        item.x = fg_element_at(amx->dtype, amx->after.pointers[FG_SLOT_X],
-                               block->group * amx->conv.x_group_stride +
-                                   block->image * strides[FG_AXIS_N] + block->left * strides[FG_AXIS_W]);
+        item.x =
+            fg_element_at(amx->dtype, amx->after.pointers[FG_SLOT_X],
+                          block->group * amx->conv.x_group_stride +
+                              block->image * strides[FG_AXIS_N] + block->left * strides[FG_AXIS_W]);
     else
         FG_NAME(fg_amx_copy_block)(amx, block, room + FG_AMX_SUM_BYTES);
     int64_t units = fg_divide_up(amx->conv.filters, amx->unit), spans = amx->items[FG_AMX_SPAN];
     FG_NAME(fg_configure_tiles)((int)amx->sum.step_bytes);
-    convolve_span(&item, fg_part_start(units, spans, at[FG_AMX_SPAN]) * amx->unit,
-                  fg_min(fg_part_start(units, spans, at[FG_AMX_SPAN] + 1) * amx->unit, amx->conv.filters));
+    convolve_span(
+        &item, fg_part_start(units, spans, at[FG_AMX_SPAN]) * amx->unit,
+        fg_min(fg_part_start(units, spans, at[FG_AMX_SPAN] + 1) * amx->unit, amx->conv.filters));
     FG_NAME(fg_configure_tiles)(0);
 }

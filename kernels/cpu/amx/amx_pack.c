@@ -8,7 +8,8 @@ enum { HEIGHT = 1, WIDTH };
 FG_INLINE int64_t pack_tap(fg_dtype dtype, const fg_amx_packing *packing, const char *from,
                            int64_t at, char *run)
 {
-    const int64_t step_bytes = packing->sum.step_bytes, stride = packing->operand.strides[FG_AXIS_C];
+    const int64_t step_bytes = packing->sum.step_bytes,
+                  stride = packing->operand.strides[FG_AXIS_C];
     int64_t sum = 0;
     run += at / step_bytes * fg_amx_step_bytes(&packing->sum);
     at %= step_bytes;
@@ -40,16 +41,18 @@ void FG_NAME(fg_amx_pack)(const void *argument, size_t item, size_t worker)
         char *own = panel + column / FG_TILE_SIDE * FG_TILE_SIDE * sum->step_bytes +
                     column % FG_TILE_SIDE * 4;
         for (int64_t tap = 0; tap < sum->run_count * sum->run_taps; tap++) {
-            const char *from = fg_element_at(
-                dtype, packing->from,
-                group * packing->group_stride + (first + column) * strides[FG_AXIS_N] +
-                    tap / packing->width * strides[FG_AXIS_H] + tap % packing->width * strides[FG_AXIS_W]);
+            const char *from = fg_element_at(dtype, packing->from,
+                                             group * packing->group_stride +
+                                                 (first + column) * strides[FG_AXIS_N] +
+                                                 tap / packing->width * strides[FG_AXIS_H] +
+                                                 tap % packing->width * strides[FG_AXIS_W]);
             int64_t at = tap % sum->run_taps * sum->pixel_bytes;
             char *run = own + tap / sum->run_taps * sum->run_steps * fg_amx_step_bytes(sum);
             if (dtype == FG_BF16)
                 pack_tap(FG_BF16, packing, from, at, run);
             else
-                initial[column] -= (uint32_t)(packing->zero * pack_tap(FG_I8, packing, from, at, run));
+                initial[column] -=
+                    (uint32_t)(packing->zero * pack_tap(FG_I8, packing, from, at, run));
         }
     }
 }
@@ -69,14 +72,16 @@ FG_INLINE void join_planes(fg_dtype dtype, const fg_amx *amx, const char *from, 
                            float *to)
 {
     const int parts = (int)(4 / fg_element_bytes(dtype));
-    const int64_t words = amx->sum.pixel_bytes / 4, stride = amx->after.strides[FG_SLOT_X][FG_AXIS_C];
+    const int64_t words = amx->sum.pixel_bytes / 4,
+                  stride = amx->after.strides[FG_SLOT_X][FG_AXIS_C];
     for (int64_t next = 0; next < count; next += FG_LANES) {
         int64_t i = fg_min(next, count - FG_LANES);
         fg_bits joined[2] = {0};
         FG_EACH (channel, 2 * parts) {
             if (channel >= amx->conv.channels)
                 break;
-            fg_bits lanes = (fg_bits)fg_load_as(dtype, fg_element_at(dtype, from, channel * stride + i));
+            fg_bits lanes =
+                (fg_bits)fg_load_as(dtype, fg_element_at(dtype, from, channel * stride + i));
             joined[channel / parts] |=
                 dtype == FG_BF16 ? lanes >> 16 * !(channel % 2) : lanes << 8 * (channel % 4);
         }
@@ -124,7 +129,9 @@ static void copy_line(const fg_amx *amx, const fg_amx_block *block, int64_t y, c
     int64_t step = amx->column_step, pitch = amx->sum.pixel_bytes;
     int64_t left = block->left * window->stride[WIDTH] - window->pad[WIDTH];
     int64_t count = ((block->columns - 1) * window->stride[WIDTH] +
-                     (window->kernel[WIDTH] - 1) * window->dilation[WIDTH]) / step + 1;
+                     (window->kernel[WIDTH] - 1) * window->dilation[WIDTH]) /
+                        step +
+                    1;
     int64_t first = fg_min(fg_divide_up(fg_max(-left, 0), step), count);
     int64_t end = fg_min(fg_divide_up(fg_max(window->input[WIDTH] - left, 0), step), count);
     if (y < 0 || y >= window->input[HEIGHT] || end < first)
@@ -146,7 +153,8 @@ static void copy_line(const fg_amx *amx, const fg_amx_block *block, int64_t y, c
 void FG_NAME(fg_amx_copy_block)(const fg_amx *amx, const fg_amx_block *block, char *to)
 {
     const fg_window *window = &amx->conv.window;
-    int64_t stride = window->stride[HEIGHT], reach = (window->kernel[HEIGHT] - 1) * window->dilation[HEIGHT];
+    int64_t stride = window->stride[HEIGHT],
+            reach = (window->kernel[HEIGHT] - 1) * window->dilation[HEIGHT];
     int64_t top = block->top * stride - window->pad[HEIGHT];
     for (int64_t line = 0; line <= (block->lines - 1) * stride + reach; line++)
         if (line % stride <= reach)

@@ -70,12 +70,14 @@ static int64_t lay_out(fg_amx *amx)
     int64_t stride = window->stride[HEIGHT];
     amx->column_step = (int)(window->kernel[WIDTH] == 1 ? window->stride[WIDTH] : 1);
     amx->window_pitch = window->stride[WIDTH] / amx->column_step * amx->sum.pixel_bytes;
-    amx->line_pitch = (amx->columns + reach(window, WIDTH) / window->stride[WIDTH]) * amx->window_pitch;
+    amx->line_pitch =
+        (amx->columns + reach(window, WIDTH) / window->stride[WIDTH]) * amx->window_pitch;
     amx->plane_pitch = (amx->lines + reach(window, HEIGHT) / stride) * amx->line_pitch;
     return fg_min(stride, reach(window, HEIGHT) + 1) * amx->plane_pitch;
 }
 
-/* Lines are cut before columns, while a block keeps twice the lines that it shares with the next. */
+/* Lines are cut before columns, while a block keeps twice the lines that it shares with the next.
+ */
 static void cut_blocks(const fg_target *target, int64_t wanted, fg_amx *amx)
 {
     const fg_window *window = &amx->conv.window;
@@ -127,7 +129,8 @@ void fg_amx_list_runs(fg_amx *amx)
     for (int64_t run = 0; run < amx->sum.run_count; run++) {
         int64_t tap = run * amx->sum.run_taps, stride = window->stride[HEIGHT];
         int64_t line = tap / window->kernel[WIDTH] * window->dilation[HEIGHT];
-        amx->runs[run] = line % stride * amx->plane_pitch + line / stride * amx->line_pitch +
-                         tap % window->kernel[WIDTH] * window->dilation[WIDTH] * amx->sum.pixel_bytes;
+        amx->runs[run] =
+            line % stride * amx->plane_pitch + line / stride * amx->line_pitch +
+            tap % window->kernel[WIDTH] * window->dilation[WIDTH] * amx->sum.pixel_bytes;
     }
 }

@@ -24,7 +24,8 @@ static bool applies(const fg_task *task, fg_reason *why)
     if (!(task->target->cpu_features & FG_CPU_AMX))
         return fg_refuse(why, "needs AMX");
     if (!fg_is_byte(x) && (x != FG_BF16 || w != FG_BF16))
-        return fg_refuse(why, "needs bf16 or bytes, got %s and %s", fg_dtype_name(x), fg_dtype_name(w));
+        return fg_refuse(why, "needs bf16 or bytes, got %s and %s", fg_dtype_name(x),
+                         fg_dtype_name(w));
     if (window->output[0] > 1 || !fg_window_is_pointwise(window, 0))
         return fg_refuse(why, "needs at most two spatial axes, got three");
     int64_t terms = conv->channels * fg_product(window->kernel, FG_SPATIAL);
@@ -43,7 +44,8 @@ static int configs(const fg_task *task, fg_config found[FG_MAX_CONFIGS])
 {
     int64_t panels = fg_divide_up(task->problem->conv.filters, FG_AMX_PANEL);
     int count = 0;
-    for (int spans = 1; spans < 2 * fg_min(panels, fg_min(4 * task->target->units, 128)); spans *= 2)
+    for (int spans = 1; spans < 2 * fg_min(panels, fg_min(4 * task->target->units, 128));
+         spans *= 2)
         for (int shares = 1; shares <= 4; shares *= 4)
             for (int outer = 0; outer < 2; outer++)
                 found[count++] = (fg_config){{(int32_t)fg_min(spans, panels), shares, outer}};
@@ -93,7 +95,8 @@ static double item_cycles(const fg_task *task, const fg_amx *amx)
     int64_t line = amx->in_place ? amx->columns : amx->line_pitch / amx->window_pitch;
     int64_t tiles = fg_min(fg_divide_up((amx->lines - 1) * line + amx->columns, FG_TILE_SIDE),
                            amx->lines * fg_divide_up(amx->columns, FG_TILE_SIDE));
-    int64_t panels = fg_divide_up(fg_divide_up(amx->conv.filters, FG_AMX_PANEL), amx->items[FG_AMX_SPAN]);
+    int64_t panels =
+        fg_divide_up(fg_divide_up(amx->conv.filters, FG_AMX_PANEL), amx->items[FG_AMX_SPAN]);
     double weights = (double)(panels * fg_amx_panel_bytes(&amx->sum));
     double step = fmax(model.step_cycles, step_traffic(target, amx, weights) / model.l2_rate);
     double steps = (double)(amx->sum.run_count * amx->sum.run_steps);
@@ -101,22 +104,27 @@ static double item_cycles(const fg_task *task, const fg_amx *amx)
     double products = calls * (steps * step + model.call_cycles);
     /* A thread's next item finds its weights in L2, if they are the same and few. */
     double blocks = (double)fg_product(amx->items + FG_AMX_IMAGE, FG_AMX_RANK - FG_AMX_IMAGE);
-    double repeats = fmin(blocks, ceil((double)fg_product(amx->items, FG_AMX_RANK) / target->units));
+    double repeats =
+        fmin(blocks, ceil((double)fg_product(amx->items, FG_AMX_RANK) / target->units));
     double spilled = fg_spilled(target, 2 * weights);
     double fetched = weights * fmax(1 / repeats, spilled);
     double cycles = products + fetched * (1 + spilled * (double)tiles / 2) / model.demand_rate;
     if (amx->filters_outer) {
-        double first = fetched * fmin(1, 2.0 / (double)panels), rest = (fetched - first) / model.weights_rate;
+        double first = fetched * fmin(1, 2.0 / (double)panels),
+               rest = (fetched - first) / model.weights_rate;
         cycles = first / model.demand_rate + fmax(products, rest) +
                  model.unhidden_share * fmin(products, rest);
     }
     double inputs = amx->in_place ? (double)(amx->columns * amx->sum.pixel_bytes)
                                   : (double)(amx->room_bytes - FG_AMX_SUM_BYTES);
     /* What other cores wrote comes as slowly as the weights. */
-    cycles += inputs / model.demand_rate * (1 - 1 / (double)fg_min(amx->items[FG_AMX_SPAN], target->units));
+    cycles += inputs / model.demand_rate *
+              (1 - 1 / (double)fg_min(amx->items[FG_AMX_SPAN], target->units));
     if (!amx->in_place)
-        cycles += inputs / model.copy_rate + inputs / (double)amx->line_pitch * model.line_cycles +
-                  (x->strides[FG_AXIS_C] > 1 && amx->sum.pixel_bytes > 8 ? inputs * model.element_cycles : 0);
+        cycles +=
+            inputs / model.copy_rate + inputs / (double)amx->line_pitch * model.line_cycles +
+            (x->strides[FG_AXIS_C] > 1 && amx->sum.pixel_bytes > 8 ? inputs * model.element_cycles
+                                                                   : 0);
     return cycles + model.item_cycles;
 }
 
@@ -143,8 +151,8 @@ static fg_buffer pack_weights(const fg_task *task, const fg_amx_sum *sum, fg_rec
     int64_t panels = conv->groups * fg_divide_up(conv->filters, FG_AMX_PANEL);
     fg_buffer packed = fg_recipe_buffer(recipe, w->constant ? FG_SPACE_PACKED : FG_SPACE_SCRATCH,
                                         panels * fg_amx_panel_bytes(sum));
-    fg_launch *launch =
-        fg_recipe_launch(recipe, "amx_pack.c", FG_PICK_NAME(isa, fg_amx_pack), sizeof(fg_amx_packing));
+    fg_launch *launch = fg_recipe_launch(recipe, "amx_pack.c", FG_PICK_NAME(isa, fg_amx_pack),
+                                         sizeof(fg_amx_packing));
     if (!launch)
         return packed;
     /* Field by field, since its bytes are the packing's key. */
@@ -174,8 +182,9 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     fg_amx described;
     fg_amx_describe(&problem, target, config, &described);
     fg_buffer weights = pack_weights(task, &described.sum, recipe);
-    fg_launch *launch = fg_recipe_launch(recipe, "amx_conv.c", FG_PICK_NAME(isa, fg_amx_convolve),
-                                         sizeof described + (size_t)described.sum.run_count * sizeof(int64_t));
+    fg_launch *launch =
+        fg_recipe_launch(recipe, "amx_conv.c", FG_PICK_NAME(isa, fg_amx_convolve),
+                         sizeof described + (size_t)described.sum.run_count * sizeof(int64_t));
     if (!launch)
         return;
     fg_amx *amx = launch->parameters;
@@ -185,7 +194,8 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     for (int slot = FG_SLOT_W + 1; slot < problem.slot_count; slot++) {
         const fg_operand *operand = &problem.slots[slot];
         amx->element_bytes[slot] = (int)fg_dtype_size(operand->dtype);
-        amx->streamed |= (unsigned)(operand->strides[FG_AXIS_C] == 1 && operand->strides[FG_AXIS_W]) << slot;
+        amx->streamed |= (unsigned)(operand->strides[FG_AXIS_C] == 1 && operand->strides[FG_AXIS_W])
+                         << slot;
     }
     fg_launch_point(recipe, launch, &amx->weights, weights);
     fg_launch_point(recipe, launch, &amx->rooms,

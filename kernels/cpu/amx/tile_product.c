@@ -20,18 +20,18 @@ void FG_NAME(fg_configure_tiles)(int step_bytes)
         fg_tiles_release();
 }
 
-#define START(tile, across)                                            \
-    if (call->initial)                                                 \
-        FG_TILE_LOAD(tiles, tile, call->initial + (across) * FG_TILE_SIDE, 0); \
-    else                                                               \
+#define START(tile, across)                                                  \
+    if (call->initial)                                                       \
+        FG_TILE_LOAD(tiles, tile, call->initial + (across)*FG_TILE_SIDE, 0); \
+    else                                                                     \
         FG_TILE_ZERO(tiles, tile)
-#define FETCH(tile, streams, at, pitch)       \
-    if (streams)                              \
+#define FETCH(tile, streams, at, pitch)         \
+    if (streams)                                \
         FG_TILE_STREAM(tiles, tile, at, pitch); \
-    else                                      \
+    else                                        \
         FG_TILE_LOAD(tiles, tile, at, pitch)
-#define FINISH(tile, down, across)                                                            \
-    FG_TILE_STORE(tiles, tile, call->sums + ((down) * call->sum_pitch + (across)) * FG_TILE_SIDE, \
+#define FINISH(tile, down, across)                                                              \
+    FG_TILE_STORE(tiles, tile, call->sums + ((down)*call->sum_pitch + (across)) * FG_TILE_SIDE, \
                   4 * call->sum_pitch)
 
 /* A tile is not renamed, so each is loaded just after its last use. */
@@ -50,6 +50,7 @@ FG_INLINE void multiply(fg_dtype dtype, bool tall, bool wide, const fg_tile_call
     for (int64_t run = 0; run < own.run_count; run++) {
         int64_t at = own.runs[run];
         for (int64_t step = 0; step < own.run_steps; step++) {
+            // NOLINTBEGIN(bugprone-branch-clone): the branches differ in their assembly
             FETCH(4, !own.streams_b, own.a[0] + at, own.a_pitch);
             FETCH(6, own.streams_b, own.b[0] + line, own.b_pitch);
             FG_TILE_MULTIPLY(tiles, dtype, 0, 4, 6);
@@ -61,6 +62,7 @@ FG_INLINE void multiply(fg_dtype dtype, bool tall, bool wide, const fg_tile_call
                 FETCH(5, !own.streams_b, own.a[1] + at, own.a_pitch);
                 FG_TILE_MULTIPLY(tiles, dtype, 2, 5, 6);
             }
+            // NOLINTEND(bugprone-branch-clone)
             if (tall && wide)
                 FG_TILE_MULTIPLY(tiles, dtype, 3, 5, 7);
             for (int i = 0; i < own.ahead_lines; i++, ahead += FG_TILE_ROW_BYTES)

@@ -17,7 +17,7 @@ typedef struct fg_tile_call {
     /* The sum is `run_steps` adjacent steps from each of these places in A's rows. */
     const int64_t *runs;
     int64_t run_count, run_steps;
-    const char *b[2]; /* likewise */
+    const char *b[2];        /* likewise */
     int64_t b_pitch, b_step; /* in bytes, from line to line and from step to step */
     bool streams_b;          /* it is B that should pass through L1, and not A */
     const int32_t *initial;  /* NULL, or what every row of integer sums starts from */

@@ -32,7 +32,8 @@ FG_INLINE void fg_tiles_release(void) { __asm__ volatile("tilerelease"); }
 #define FG_TILE_MOVE(instruction, at, pitch) \
     __asm__ volatile(instruction : : "r"(at), "r"((int64_t)(pitch)) : "memory")
 #define FG_TILE_ZERO(tiles, tile) __asm__ volatile("tilezero %%tmm" #tile ::)
-#define FG_TILE_LOAD(tiles, tile, at, pitch) FG_TILE_MOVE("tileloadd (%0,%1), %%tmm" #tile, at, pitch)
+#define FG_TILE_LOAD(tiles, tile, at, pitch) \
+    FG_TILE_MOVE("tileloadd (%0,%1), %%tmm" #tile, at, pitch)
 /* For what will not be read again while it is in the first level of cache. */
 #define FG_TILE_STREAM(tiles, tile, at, pitch) \
     FG_TILE_MOVE("tileloaddt1 (%0,%1), %%tmm" #tile, at, pitch)
@@ -40,7 +41,7 @@ FG_INLINE void fg_tiles_release(void) { __asm__ volatile("tilerelease"); }
     FG_TILE_MOVE("tilestored %%tmm" #tile ", (%0,%1)", at, pitch)
 #define FG_TILE_DOT(name, sums, a, b) \
     ({ __asm__ volatile(name " %%tmm" #b ", %%tmm" #a ", %%tmm" #sums ::); })
-#define FG_TILE_MULTIPLY(tiles, dtype, sums, a, b)           \
+#define FG_TILE_MULTIPLY(tiles, dtype, sums, a, b)             \
     ((dtype) == FG_BF16 ? FG_TILE_DOT("tdpbf16ps", sums, a, b) \
      : (dtype) == FG_U8 ? FG_TILE_DOT("tdpbusd", sums, a, b)   \
                         : FG_TILE_DOT("tdpbssd", sums, a, b))
@@ -93,7 +94,8 @@ static inline void fg_tile_multiply(fg_tiles *tiles, fg_dtype dtype, int sums, i
                 if (dtype == FG_BF16)
                     sum.real += fg_tile_float(left) * fg_tile_float(right);
                 else
-                    sum.whole += (uint32_t)((dtype == FG_U8 ? *left : (int8_t)*left) * (int8_t)*right);
+                    sum.whole +=
+                        (uint32_t)((dtype == FG_U8 ? *left : (int8_t)*left) * (int8_t)*right);
             }
             memcpy(&tiles->data[sums][row][at], &sum, sizeof sum);
         }

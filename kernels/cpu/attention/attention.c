@@ -130,7 +130,9 @@ static void start_panel(const panel *self)
     load_lines(&given->loads[FG_ATTENTION_Q], block_of(self, given->attention.depth),
                line_of(self, FG_RUNNING_LINES));
     if (given->on_tiles)
-        FG_NAME(fg_pair_lines)(line_of(self, FG_RUNNING_LINES), given->attention.depth, self->count, line_of(self, FG_RUNNING_LINES));
+        FG_NAME(fg_pair_lines)
+    (line_of(self, FG_RUNNING_LINES), given->attention.depth, self->count,
+     line_of(self, FG_RUNNING_LINES));
     /* A finite top gives a hidden key a weight of 0 even where no other has been seen. */
     FG_EACH (v, FG_PANEL_VECTORS) {
         fg_store(line_of(self, FG_LINE_TOP) + v * FG_LANES, fg_splat(-FLT_MAX));
@@ -291,7 +293,11 @@ static void attend_block(const panel *self, matrix keys, matrix values)
         FG_NAME(fg_weigh_on_tiles)(&tiled, scores, fade, results_of(self));
     else
         multiply(self->vectors, &(product){{values.first, values.term_stride, values.row_stride},
-                                       scores, fade, results_of(self), given->shape[FG_AXIS_FEATURE], self->keys});
+                                           scores,
+                                           fade,
+                                           results_of(self),
+                                           given->shape[FG_AXIS_FEATURE],
+                                           self->keys});
     int64_t level = FG_LEVEL_BLOCKS * given->block, done = self->key + self->keys;
     bool first = done <= level, last = done == keys_seen(self);
     if (last ? !first : done % level == 0)

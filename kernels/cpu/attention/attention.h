@@ -10,13 +10,13 @@ typedef struct fg_cpu_attention {
     int64_t shape[FG_ATTENTION_RANK];
     int64_t queries, block;
     int64_t query_lines; /* in a panel: q's features, with the tiles' padding */
-    bool selects;  /* the mask is bool */
-    bool in_place; /* k and v are f32, and too little used to be worth a copy */
-    bool on_tiles; /* q, k and v are bf16, and AMX makes both products */
+    bool selects;        /* the mask is bool */
+    bool in_place;       /* k and v are f32, and too little used to be worth a copy */
+    bool on_tiles;       /* q, k and v are bf16, and AMX makes both products */
     /* Each worker's room, and where its parts start; all in floats. */
     float *rooms;
     int64_t room, panels_at, scores_at, mask_at, keys_at, values_at;
-    int64_t sums_at; /* of the tiles' second product */
+    int64_t sums_at;                             /* of the tiles' second product */
     int64_t panel;                               /* the size of one */
     fg_cpu_program loads[FG_ATTENTION_MASK + 1]; /* q's also scales it, but for the tiles */
     fg_cpu_program after;

@@ -45,11 +45,13 @@ void FG_NAME(fg_fetch_for_tiles)(const fg_tile_panel *panel, const int64_t *corn
     uint16_t *keys = (uint16_t *)(panel->room + given->keys_at);
     for (int64_t key = 0; key < panel->keys; key++)
         for (int64_t i = 0; i < given->query_lines; i += FG_LANES) {
-            fg_halves halves = load_halves(from + key * strides[FG_AXIS_TOKEN] + i, given->attention.depth - i);
+            fg_halves halves =
+                load_halves(from + key * strides[FG_AXIS_TOKEN] + i, given->attention.depth - i);
             memcpy(keys + key * given->query_lines + i, &halves, sizeof halves);
         }
     strides = program->strides[FG_ATTENTION_V];
-    from = (const uint16_t *)program->pointers[FG_ATTENTION_V] + fg_offset(strides, corner, FG_ATTENTION_RANK);
+    from = (const uint16_t *)program->pointers[FG_ATTENTION_V] +
+           fg_offset(strides, corner, FG_ATTENTION_RANK);
     float *values = panel->room + given->values_at;
     int64_t features = given->shape[FG_AXIS_FEATURE], pitch = strides[FG_AXIS_TOKEN];
     for (int64_t first = 0; first < fg_round_up(panel->keys, FG_TILE_TERMS); first += 2 * FG_LANES)
@@ -59,7 +61,8 @@ void FG_NAME(fg_fetch_for_tiles)(const fg_tile_panel *panel, const int64_t *corn
                 fg_halves halves[2] = {0};
                 FG_EACH (i, 2)
                     if (key + i < panel->keys)
-                        halves[i] = load_halves(from + (key + i) * pitch + feature, features - feature);
+                        halves[i] =
+                            load_halves(from + (key + i) * pitch + feature, features - feature);
                 block[lane] = join(halves[0], halves[1]);
             }
             fg_transpose(block);
@@ -118,7 +121,8 @@ void FG_NAME(fg_weigh_on_tiles)(const fg_tile_panel *panel, float *weights, cons
         float *to = results + first * WIDTH;
         for (int64_t lane = 0; lane < panel->queries; lane += FG_LANES)
             for (int64_t at = lane; at < count * WIDTH; at += WIDTH)
-                fg_store(to + at, fade ? fg_fma(fg_load(to + at), fg_load(fade + lane), fg_load(sums + at))
-                                       : fg_load(sums + at));
+                fg_store(to + at,
+                         fade ? fg_fma(fg_load(to + at), fg_load(fade + lane), fg_load(sums + at))
+                              : fg_load(sums + at));
     }
 }

@@ -12,7 +12,8 @@ typedef struct fg_tile_panel {
     int64_t queries, keys;
 } fg_tile_panel;
 
-/* Pairs `count` lines of `queries` floats, and adds zeros up to FG_TILE_TERMS. `to` may be `from`. */
+/* Pairs `count` lines of `queries` floats, and adds zeros up to FG_TILE_TERMS. `to` may be `from`.
+ */
 void FG_NAME(fg_pair_lines)(const float *from, int64_t count, int64_t queries, float *to);
 /* Copies a block of k, and of v transposed, from that place in both. */
 void FG_NAME(fg_fetch_for_tiles)(const fg_tile_panel *panel, const int64_t *corner);

@@ -3,14 +3,18 @@
 #include "kernels/cpu/attention/attention.h"
 #include "kernels/cpu/cost.h"
 
-enum { MOST_KEYS = 96, KEY_UNIT = 6, MOST_TILED_KEYS = 128 }; /* in a block, whose scores stay in L1 */
+enum {
+    MOST_KEYS = 96,
+    KEY_UNIT = 6,
+    MOST_TILED_KEYS = 128
+}; /* in a block, whose scores stay in L1 */
 enum { MOST_QUERIES = 512, LINE_FLOATS = 16 };
 
 FG_COST_TERMS struct {
     double efficiency;   /* of the products, as a share of the peak rate */
     double score_cycles; /* for a vector of scores to become weights */
     double copy_cycles;  /* for a vector of k or v */
-    double tile_cycles; /* for a vector of products on AMX */
+    double tile_cycles;  /* for a vector of products on AMX */
 } model = {.efficiency = 0.85, .score_cycles = 10, .copy_cycles = 3, .tile_cycles = 0.08};
 
 static int64_t panel_width(const fg_target *target)
@@ -52,10 +56,10 @@ static double cost_at(const fg_task *task, int64_t queries)
     double features = (double)features_of(problem);
     double vectors = (double)fg_product(problem->shape, FG_AXIS_TOKEN) *
                      (double)fg_divide_up(problem->shape[FG_AXIS_TOKEN], lanes);
-    double feature_cycles = runs_on_tiles(task) ? model.tile_cycles : fg_vector_cycles(target) / model.efficiency;
-    double for_each_key =
-        vectors * (features * feature_cycles + model.score_cycles) +
-        (double)items * features / lanes * model.copy_cycles;
+    double feature_cycles =
+        runs_on_tiles(task) ? model.tile_cycles : fg_vector_cycles(target) / model.efficiency;
+    double for_each_key = vectors * (features * feature_cycles + model.score_cycles) +
+                          (double)items * features / lanes * model.copy_cycles;
     double work = for_each_key * (double)problem->attention.keys / FG_CYCLES_PER_US +
                   fg_cpu_program_cost(target, &problem->after, (double)fg_problem_count(problem));
     return fg_items_cost(target, work / target->units, items);
@@ -100,8 +104,10 @@ static void lay_out(const fg_task *task, fg_cpu_attention *given)
     int64_t features = fg_round_up(problem->shape[FG_AXIS_FEATURE], unit);
     given->on_tiles = runs_on_tiles(task);
     given->query_lines = fg_round_up(problem->attention.depth, unit);
-    given->block = given->on_tiles ? fg_round_up(fg_even_part(problem->attention.keys, MOST_TILED_KEYS, unit), unit)
-                                   : fg_even_part(problem->attention.keys, MOST_KEYS, KEY_UNIT);
+    given->block =
+        given->on_tiles
+            ? fg_round_up(fg_even_part(problem->attention.keys, MOST_TILED_KEYS, unit), unit)
+            : fg_even_part(problem->attention.keys, MOST_KEYS, KEY_UNIT);
     given->in_place = problem->slots[FG_ATTENTION_K].dtype == FG_F32 &&
                       problem->slots[FG_ATTENTION_V].dtype == FG_F32 &&
                       problem->shape[FG_AXIS_TOKEN] <= width;

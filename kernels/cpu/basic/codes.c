@@ -93,7 +93,8 @@ bool fg_codes_match(const fg_problem *problem, fg_usual_epilogue *affine, fg_cod
     if (places->first == expr->count)
         return false;
     const fg_instruction *first = &expr->code[places->first];
-    *codes = (fg_code_program){first->opcode == FG_LOAD ? first->slot : -1, first->type == FG_I8, -1};
+    *codes =
+        (fg_code_program){first->opcode == FG_LOAD ? first->slot : -1, first->type == FG_I8, -1};
     unsigned sources[FG_MAX_INSTRUCTIONS] = {0};
     trace(expr, places, sources);
     for (int at = places->first; at < expr->count && places->sum < 0; at++)

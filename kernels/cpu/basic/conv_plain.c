@@ -51,8 +51,9 @@ static double convolve(const parameters *given, const int64_t *at)
         int64_t x_at = x_first + fg_offset(x_steps, tap, FG_SPATIAL);
         int64_t w_at = w_first + fg_offset(w_strides + FG_AXIS_D, tap, FG_SPATIAL);
         for (int64_t c = 0; c < conv->channels; c++)
-            sum += (read_as(given->x_type, x, x_at + c * x_strides[FG_AXIS_C]) - (double)conv->zero) *
-                   read_as(given->w_type, w, w_at + c * w_strides[FG_AXIS_C]);
+            sum +=
+                (read_as(given->x_type, x, x_at + c * x_strides[FG_AXIS_C]) - (double)conv->zero) *
+                read_as(given->w_type, w, w_at + c * w_strides[FG_AXIS_C]);
     } while (fg_advance(tap, counts, FG_SPATIAL));
     return sum;
 }

@@ -93,8 +93,10 @@ FG_INTERLEAVED void FG_NAME(fg_finish_block)(const fg_cpu_program *program,
         FG_NAME(fg_evaluate)(program, block);
         return;
     }
-    fg_block_lines residual = fg_lines_of(program, block, program->usual.simple.residual, program->residual_type);
-    fg_block_lines result = fg_lines_of(program, block, program->usual.simple.result, program->result_type);
+    fg_block_lines residual =
+        fg_lines_of(program, block, program->usual.simple.residual, program->residual_type);
+    fg_block_lines result =
+        fg_lines_of(program, block, program->usual.simple.result, program->result_type);
     fg_activation activation = program->usual.activation;
     for (int64_t column = 0; column < block->count; column += FG_LANES) {
         int64_t lanes = block->count - column;

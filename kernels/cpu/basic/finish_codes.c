@@ -84,8 +84,9 @@ FG_INLINE void finish_any(const fg_code_program *codes, const tensors *at, int64
         sum = add_residual(codes, at->residual, row, part, values);
     }
     for (int i = 0; i < codes->result_count; i++)
-        store_codes(at->results[i], row, part,
-                    translate(&codes->results[i].table, codes->results[i].follows_sum ? sum : first));
+        store_codes(
+            at->results[i], row, part,
+            translate(&codes->results[i].table, codes->results[i].follows_sum ? sum : first));
 }
 
 FG_INLINE void finish_strip(form kind, const fg_cpu_program *program, const fg_cpu_block *block,
@@ -105,8 +106,9 @@ FG_INLINE void finish_strip(form kind, const fg_cpu_program *program, const fg_c
         fg_floats values[PARTS] = {0};
         FG_EACH (i, part.parts)
             if (has_sums)
-                values[i] = fg_apply_affine(affine[i], of_integers,
-                                            fg_load(sums + row * pitch + part.column + i * FG_LANES));
+                values[i] =
+                    fg_apply_affine(affine[i], of_integers,
+                                    fg_load(sums + row * pitch + part.column + i * FG_LANES));
         if (kind == ANY) {
             finish_any(codes, &at, row, part, values);
         } else if (kind == ROUNDED) {

@@ -117,8 +117,8 @@ static bool is_vectors(const fg_problem *problem, int slot)
 
 bool fg_cpu_finishes_blocks(const fg_problem *problem, fg_usual_epilogue *usual)
 {
-    return problem->anchor == FG_ANCHOR_CONV &&
-           fg_problem_usual_epilogue(problem, usual) && is_vectors(problem, usual->simple.result) &&
+    return problem->anchor == FG_ANCHOR_CONV && fg_problem_usual_epilogue(problem, usual) &&
+           is_vectors(problem, usual->simple.result) &&
            (usual->simple.residual < 0 || is_vectors(problem, usual->simple.residual));
 }
 
@@ -142,8 +142,12 @@ static void tabulate(fg_isa isa, const fg_expr *expr, int from, int at, fg_code_
     int32_t bytes[COUNT], values[COUNT];
     for (int i = 0; i < COUNT; i++)
         bytes[i] = i + (int32_t)fg_dtype_least(dtype);
-    const fg_cpu_block block = {
-        .row_axis = 1, .count = COUNT, .rows = 1, .anchors = bytes, .values = values, .pitch = COUNT};
+    const fg_cpu_block block = {.row_axis = 1,
+                                .count = COUNT,
+                                .rows = 1,
+                                .anchors = bytes,
+                                .values = values,
+                                .pitch = COUNT};
     FG_PICK(isa, fg_evaluate)(&program, &block);
     table->is_identity = true;
     for (int i = 0; i < COUNT; i++) {
@@ -158,7 +162,8 @@ static fg_cpu_evaluate *choose_pass(fg_isa isa, const fg_problem *problem, fg_cp
     const fg_simple_epilogue *simple = &program->usual.simple;
     if (fg_cpu_finishes_blocks(problem, &program->usual)) {
         program->result_type = problem->slots[simple->result].dtype;
-        program->residual_type = simple->residual < 0 ? FG_F32 : problem->slots[simple->residual].dtype;
+        program->residual_type =
+            simple->residual < 0 ? FG_F32 : problem->slots[simple->residual].dtype;
         return FG_PICK(isa, fg_finish_block);
     }
     fg_code_program *codes = &program->codes;
@@ -178,7 +183,8 @@ void fg_cpu_program_bind(fg_recipe *recipe, fg_launch *launch, const fg_target *
                          fg_cpu_program *program)
 {
     fg_isa isa = fg_isa_of(target);
-    program->run = expr == &problem->after ? choose_pass(isa, problem, program) : FG_PICK(isa, fg_evaluate);
+    program->run =
+        expr == &problem->after ? choose_pass(isa, problem, program) : FG_PICK(isa, fg_evaluate);
     program->flushes_bf16 = program->result_type == FG_BF16 && target->cpu_features & FG_CPU_BF16;
     program->rank = problem->rank;
     for (int slot = 0; slot < problem->slot_count; slot++) {

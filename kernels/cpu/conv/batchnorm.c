@@ -33,20 +33,23 @@ static bool suits_problems(const fg_task *task, fg_reason *why)
     const fg_task conv = task_of(task, 0);
     if (conv.problem->slots[fg_problem_result(conv.problem)].strides[FG_AXIS_C] > 1)
         return fg_refuse(why, "needs the convolution's result with channels last");
-    return fg_chain_can_measure(task->chain, why) && (!conv.solver->applies || conv.solver->applies(&conv, why));
+    return fg_chain_can_measure(task->chain, why) &&
+           (!conv.solver->applies || conv.solver->applies(&conv, why));
 }
 
 static bool applies(const fg_task *task, fg_reason *why)
 {
     fg_config all[FG_MAX_CONFIGS] = {0};
     return suits_problems(task, why) &&
-           (configs(task, all) || fg_refuse(why, "needs to read or copy x whole, and not to split its sums"));
+           (configs(task, all) ||
+            fg_refuse(why, "needs to read or copy x whole, and not to split its sums"));
 }
 
 static bool holds(const fg_task *task, const fg_config *config)
 {
     const fg_task conv = task_of(task, 0);
-    return suits_problems(task, &(fg_reason){0}) && can_measure(config) && conv.solver->holds(&conv, config);
+    return suits_problems(task, &(fg_reason){0}) && can_measure(config) &&
+           conv.solver->holds(&conv, config);
 }
 
 static int64_t count_parts(const fg_task *conv, const fg_config *config)
@@ -66,7 +69,8 @@ static double cost(const fg_task *task, const fg_config *config)
     int64_t parts = count_parts(&conv, config), units = task->target->units;
     double vectors = (double)fg_problem_count(conv.problem) / fg_isa_lanes(fg_isa_of(task->target));
     double measuring = model.measuring * vectors / FG_CYCLES_PER_US / (double)units;
-    return (conv.solver->cost(&conv, config) + measuring) * (double)fg_round_up(parts, units) / (double)parts +
+    return (conv.solver->cost(&conv, config) + measuring) * (double)fg_round_up(parts, units) /
+               (double)parts +
            fg_cpu_measured_cost(&norm);
 }
 
@@ -74,7 +78,8 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
 {
     const fg_task conv = task_of(task, 0), norm = task_of(task, 1);
     int64_t parts = count_parts(&conv, config), channels = conv.problem->shape[FG_AXIS_C];
-    fg_buffer moments = fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, parts * channels * (int64_t)sizeof(fg_moments));
+    fg_buffer moments =
+        fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, parts * channels * (int64_t)sizeof(fg_moments));
     fg_dense_build(&conv, config, recipe);
     if (recipe->failed)
         return;
@@ -93,14 +98,16 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     fg_cpu_measured_append(&norm, moments, parts, buffers, recipe);
 }
 
-const fg_solver fg_cpu_gemm_batchnorm = {.name = "cpu_implicit_gemm_batchnorm",
-                                         .algorithm = "conv_batchnorm_train",
-                                         .anchor = FG_ANCHOR_CHAIN,
-                                         .links = 2,
-                                         .keeps = true,
-                                         .normalizes = true,
-                                         .applies = applies,
-                                         .configs = configs,
-                                         .cost = cost,
-                                         .build = build,
-                                         .holds = holds};
+static const fg_solver solver = {.name = "cpu_implicit_gemm_batchnorm",
+                                 .algorithm = "conv_batchnorm_train",
+                                 .anchor = FG_ANCHOR_CHAIN,
+                                 .links = 2,
+                                 .keeps = true,
+                                 .normalizes = true,
+                                 .applies = applies,
+                                 .configs = configs,
+                                 .cost = cost,
+                                 .build = build,
+                                 .holds = holds};
+
+const fg_solver *const fg_cpu_conv_batchnorm_solvers[] = {&solver, NULL};

@@ -35,7 +35,9 @@ double fg_multiply_cost(const fg_target *target, fg_word word, double words, int
                             [FG_WORD_I16_PAIR] = model.i16_slowdown,
                             [FG_WORD_BF16_PAIR] = model.bf16_slowdown,
                             [FG_WORD_U8_QUAD] = 1,
-                            [FG_WORD_I8_QUAD] = model.i8_slowdown, [FG_WORD_SIGNED_QUAD] = 1, [FG_WORD_UNSIGNED_QUAD] = model.i8_slowdown};
+                            [FG_WORD_I8_QUAD] = model.i8_slowdown,
+                            [FG_WORD_SIGNED_QUAD] = 1,
+                            [FG_WORD_UNSIGNED_QUAD] = model.i8_slowdown};
     fg_isa isa = fg_isa_of(target);
     /* A narrow panel is bound by loading A. */
     double products = words * fmax((double)columns, model.fewest_vectors * fg_isa_lanes(isa));

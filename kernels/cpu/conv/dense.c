@@ -403,10 +403,13 @@ static void measure_results(const work_item *item, fg_moments *moments)
     const fg_cpu_program *program = &dense->epilogue.program;
     const int64_t *strides = program->strides[dense->result];
     int64_t offsets[FG_BLOCK_PIXELS], *next = offsets, channel = item->group * dense->filters;
-    for (const pixel_line *line = item->lines; line < item->lines + item->line_count; next += line++->count)
-        fill_steps(next, line->count, fg_offset(strides, line->at, FG_CONV_RANK) + channel, strides[line->axis]);
-    FG_NAME(fg_measure_pixels)(dense->result_type, program->pointers[dense->result], offsets, item->pixel_count,
-                               dense->filters, moments + channel);
+    for (const pixel_line *line = item->lines; line < item->lines + item->line_count;
+         next += line++->count)
+        fill_steps(next, line->count, fg_offset(strides, line->at, FG_CONV_RANK) + channel,
+                   strides[line->axis]);
+    FG_NAME(fg_measure_pixels)
+    (dense->result_type, program->pointers[dense->result], offsets, item->pixel_count,
+     dense->filters, moments + channel);
 }
 
 void FG_NAME(fg_dense_measure)(const void *argument, size_t part, size_t worker)
@@ -422,7 +425,8 @@ void FG_NAME(fg_dense_measure)(const void *argument, size_t part, size_t worker)
     item.split = item.first_filter = 0;
     item.end_filter = dense->filters;
     int64_t end = fg_part_start(dense->blocks, dense->parts, (int64_t)part + 1);
-    for (int64_t block = fg_part_start(dense->blocks, dense->parts, (int64_t)part); block < end; block++)
+    for (int64_t block = fg_part_start(dense->blocks, dense->parts, (int64_t)part); block < end;
+         block++)
         for (item.group = 0; item.group < dense->groups; item.group++) {
             place_pixels(&item, fg_part_start(dense->pixels, dense->blocks, block),
                          fg_part_start(dense->pixels, dense->blocks, block + 1));

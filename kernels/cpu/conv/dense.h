@@ -59,7 +59,7 @@ typedef struct fg_dense {
      * i32 in [group][tap][padded_filters]. */
     bool centres;
     int64_t kernel[FG_SPATIAL];
-    float *partial_sums;  /* [split][group][pixel][padded_filters]; NULL for one split */
+    float *partial_sums; /* [split][group][pixel][padded_filters]; NULL for one split */
     /* The first word of a pixel's window, in bytes from x. It may lie outside X. */
     int64_t window_origin, pixel_steps[FG_PIXEL_RANK], group_step;
     fg_dense_sum sum;

@@ -51,7 +51,8 @@ static void sum_taps(const fg_dense_packing *packing, const int8_t *from, int64_
     for (int64_t filter = 0; filter < columns; filter++) {
         int64_t tap[FG_SPATIAL] = {0}, place = filter;
         do {
-            int64_t first = filter * strides[FG_AXIS_N] + fg_offset(strides + FG_AXIS_D, tap, FG_SPATIAL);
+            int64_t first =
+                filter * strides[FG_AXIS_N] + fg_offset(strides + FG_AXIS_D, tap, FG_SPATIAL);
             int64_t sum = 0;
             for (int64_t channel = 0; filter < filters && channel < packing->channels; channel++)
                 sum += from[first + channel * strides[FG_AXIS_C]];
@@ -80,13 +81,15 @@ void FG_NAME(fg_dense_pack)(const void *argument, size_t item, size_t worker)
     for (int64_t i = 0; fg_word_raises_b(packing->word) && i < columns * packing->sum.depth;
          i += FG_LANES)
         fg_store(to + i, (fg_floats)((fg_bits)fg_load(to + i) ^ 0x80808080u));
-    int64_t lines = packing->groups * packing->sum.depth + group * fg_product(packing->kernel, FG_SPATIAL);
+    int64_t lines =
+        packing->groups * packing->sum.depth + group * fg_product(packing->kernel, FG_SPATIAL);
     if (packing->zero)
         sum_taps(packing, (const int8_t *)from, filters, columns,
                  (uint32_t *)packing->to + lines * packing->padded_filters + filter);
 }
 
-/* Makes one word of each pixel of a few planes of bytes. The last vector overlaps the one before. */
+/* Makes one word of each pixel of a few planes of bytes. The last vector overlaps the one before.
+ */
 static void join_planes(const fg_dense_staging *staging, const char *from, int64_t count, float *to)
 {
     for (int64_t next = 0; next < count; next += FG_LANES) {
@@ -104,7 +107,8 @@ void FG_NAME(fg_stage_line)(const fg_dense_staging *staging, const int64_t *at, 
 {
     int parts = fg_word_parts(staging->word);
     int64_t source = fg_offset(staging->strides, at, LAST + 1);
-    if (parts == 4 && staging->channels <= parts && staging->strides[LAST] == 1 && count >= FG_LANES) {
+    if (parts == 4 && staging->channels <= parts && staging->strides[LAST] == 1 &&
+        count >= FG_LANES) {
         join_planes(staging, staging->from + source, count, (float *)to);
         return;
     }

@@ -168,7 +168,8 @@ static fg_buffer pack_weights(const fg_task *task, const fg_dense *dense, fg_rec
                                   .filters = conv->filters,
                                   .padded_filters = dense->padded_filters,
                                   .panel = dense->panel,
-.zero = conv->zero, .groups = conv->groups,
+                                  .zero = conv->zero,
+                                  .groups = conv->groups,
                                   .sum.depth = dense->sum.depth};
     memcpy(packing->kernel, dense->kernel, sizeof packing->kernel);
     memcpy(packing->sum.tap_axis, dense->sum.tap_axis, sizeof dense->sum.tap_axis);

@@ -199,7 +199,9 @@ FG_INLINE uintptr_t multiply_tiles(const fg_product_call *call, fg_word word, in
         FG_OPAQUE(first);
         FG_EACH (row, rows)
             FG_EACH (vector, vectors)
-                tile[row][vector] = is_integer(word) && call->initial ? fg_load(call->initial + vector * FG_LANES) : (fg_floats){0};
+                tile[row][vector] = is_integer(word) && call->initial
+                                        ? fg_load(call->initial + vector * FG_LANES)
+                                        : (fg_floats){0};
         accumulate(call, word, rows, vectors, first, &ahead, tile);
         float *sums = call->sums;
         const int64_t *sum_rows = call->sum_rows + first;

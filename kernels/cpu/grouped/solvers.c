@@ -41,7 +41,8 @@ static bool applies(const fg_task *task, fg_reason *why)
                          "needs %s one channel or filter a group, got %" PRId64 " and %" PRId64,
                          depthwise ? "more than" : "no more than", conv->channels, conv->filters);
     int lanes = fg_isa_lanes(fg_isa_of(task->target));
-    if (!fg_is_float(type) && !(depthwise && conv->groups >= lanes && sum_length(conv) <= EXACT_SUM))
+    if (!fg_is_float(type) &&
+        !(depthwise && conv->groups >= lanes && sum_length(conv) <= EXACT_SUM))
         return fg_refuse(why, "needs floats, or %d depthwise filters of at most %d taps, got %s",
                          lanes, EXACT_SUM, fg_dtype_name(type));
     if (sum_length(conv) > LONGEST_SUM)
@@ -213,7 +214,8 @@ static double cost(const fg_task *task, const fg_config *config)
         work *= model.prefetch_slowdown;
     fg_simple_epilogue epilogue;
     if (fg_cpu_finishes_codes(problem))
-        work += model.result_cycles * (double)fg_problem_count(problem) / plan.lanes / FG_CYCLES_PER_US;
+        work +=
+            model.result_cycles * (double)fg_problem_count(problem) / plan.lanes / FG_CYCLES_PER_US;
     else if (!finishes_in_registers(problem, &plan, &epilogue))
         work += fg_cpu_program_cost(target, &problem->after, (double)fg_problem_count(problem));
     double total =
@@ -229,7 +231,8 @@ static double cost(const fg_task *task, const fg_config *config)
 }
 
 /* Copies X to scratch with its channels packed, and sets the copy's strides. */
-static fg_buffer convert_input(const fg_task *task, fg_dtype dtype, int64_t *strides, fg_recipe *recipe)
+static fg_buffer convert_input(const fg_task *task, fg_dtype dtype, int64_t *strides,
+                               fg_recipe *recipe)
 {
     const fg_conv *conv = &task->problem->conv;
     const int64_t *input = conv->window.input;
@@ -247,8 +250,9 @@ static fg_buffer convert_input(const fg_task *task, fg_dtype dtype, int64_t *str
     to.strides[FG_CONV_RANK] = conv->channels;
     fg_problem copy;
     fg_problem_copy(&copy, FG_COUNT(shape), shape, &from, &to, task->problem->wide);
-    const fg_buffer buffers[] = {fg_slot(FG_SLOT_X),
-                                 fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, (int64_t)fg_dtype_size(dtype) * input_count(conv))};
+    const fg_buffer buffers[] = {
+        fg_slot(FG_SLOT_X), fg_recipe_buffer(recipe, FG_SPACE_SCRATCH,
+                                             (int64_t)fg_dtype_size(dtype) * input_count(conv))};
     fg_cpu_append_map(task->target, &copy, buffers, recipe);
     return buffers[1];
 }
@@ -302,7 +306,8 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     fg_buffer weights = pack_weights(task, &plan, recipe);
     int64_t strides[FG_CONV_RANK];
     memcpy(strides, problem->slots[FG_SLOT_X].strides, sizeof strides);
-    fg_buffer x = plan.converts ? convert_input(task, plan.x_type, strides, recipe) : fg_slot(FG_SLOT_X);
+    fg_buffer x =
+        plan.converts ? convert_input(task, plan.x_type, strides, recipe) : fg_slot(FG_SLOT_X);
     size_t bytes = sizeof(fg_grouped_parameters) + (size_t)plan.vectors * sizeof(fg_filter_vector);
     fg_launch *launch =
         fg_recipe_launch(recipe, "strips.c", FG_PICK_NAME(isa, fg_grouped_conv), bytes);

@@ -231,7 +231,7 @@ FG_INLINE void fg_strip_compute(fg_strip_form form, const fg_strip *strip)
                 sums[i] += totals.sums[i];
         if (fg_is_byte(form.x_type))
             FG_EACH (i, form.outputs)
-                sums[i] = (fg_floats)__builtin_convertvector(sums[i], fg_ints);
+                sums[i] = (fg_floats) __builtin_convertvector(sums[i], fg_ints);
         fg_strip_finish(form, strip, vector->filter, sums);
     }
 }

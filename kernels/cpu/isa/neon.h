@@ -151,7 +151,8 @@ FG_INLINE fg_floats fg_multiply_octets(fg_floats rows, fg_floats columns, fg_flo
 
 FG_INLINE fg_floats fg_load_octets(const char *first, const char *second)
 {
-    return (fg_floats)vcombine_u8(vld1_u8((const uint8_t *)first), vld1_u8((const uint8_t *)second));
+    return (fg_floats)vcombine_u8(vld1_u8((const uint8_t *)first),
+                                  vld1_u8((const uint8_t *)second));
 }
 
 FG_INLINE uint32_t fg_sum_bits(fg_bits lanes) { return vaddvq_u32(lanes); }

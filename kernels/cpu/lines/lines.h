@@ -40,8 +40,8 @@ typedef struct fg_line_parameters {
     int64_t columns; /* see fg_lines_make_columns */
     bool integers;
     fg_dtype statistic_type;
-    int plain_slot;       /* the f32 tensor that `before` merely loads along the rows, or -1 */
-    fg_tallies *partials; /* for each tile, for each part */
+    int plain_slot;            /* the f32 tensor that `before` merely loads along the rows, or -1 */
+    fg_tallies *partials;      /* for each tile, for each part */
     const fg_moments *moments; /* for fg_lines_adopt: [part][line] */
     int64_t measured_parts, line_count;
     fg_cpu_program term, partner, early, anchored[FG_LINE_ANCHORS];

@@ -118,8 +118,11 @@ static double cost(const fg_task *task, const fg_config *config)
                   fg_cpu_program_cost(target, &cut.exprs.early, count) +
                   fg_cpu_program_cost(target, &cut.exprs.anchored[FG_LINE_ELEMENT], count);
     /* Lines that threads share are read again after the caches have lost them. */
-    double again = applies && cut.parts > 1 ? count * sizeof(float) - (double)(target->units * target->l2_bytes) : 0;
-    return fg_pass_cost(target, problem, work, cut.tile_count * cut.parts) + fmax(again, 0) / target->bytes_rate +
+    double again = applies && cut.parts > 1
+                       ? count * sizeof(float) - (double)(target->units * target->l2_bytes)
+                       : 0;
+    return fg_pass_cost(target, problem, work, cut.tile_count * cut.parts) +
+           fmax(again, 0) / target->bytes_rate +
            (cut.parts > 1) * (1 + applies) * target->launch_us;
 }
 
@@ -172,7 +175,8 @@ static fg_launch *append(const fg_task *task, const division *cut, const char *k
     static_assert(FG_COUNT(programs) == 3 + FG_LINE_ANCHORS, "a program for each part");
     for (int i = 0; i < FG_COUNT(exprs); i++)
         if (exprs[i]->count)
-            fg_cpu_program_bind(recipe, launch, task->target, problem, exprs[i], cut->buffers, programs[i]);
+            fg_cpu_program_bind(recipe, launch, task->target, problem, exprs[i], cut->buffers,
+                                programs[i]);
     launch->work = work;
     launch->items = (size_t)(cut->tile_count * cut->parts);
     return launch;
@@ -183,7 +187,8 @@ static fg_launch *append(const fg_task *task, const division *cut, const char *k
 
 static fg_buffer tally_buffer(const division *cut, fg_recipe *recipe)
 {
-    return fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, cut->tile_count * cut->parts * (int64_t)sizeof(fg_tallies));
+    return fg_recipe_buffer(recipe, FG_SPACE_SCRATCH,
+                            cut->tile_count * cut->parts * (int64_t)sizeof(fg_tallies));
 }
 
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)

@@ -63,8 +63,9 @@ static bool holds(const fg_task *task, const fg_config *config)
 {
     const fg_task conv = task_of(task, 0), norm = task_of(task, 1);
     const fg_config applying = norm_config(config);
-    return fg_chain_can_measure(task->chain, &(fg_reason){0}) && conv.solver->holds(&conv, config) &&
-           can_measure(&conv, config) && fg_gpu_measured_holds(&norm, &applying);
+    return fg_chain_can_measure(task->chain, &(fg_reason){0}) &&
+           conv.solver->holds(&conv, config) && can_measure(&conv, config) &&
+           fg_gpu_measured_holds(&norm, &applying);
 }
 
 FG_COST_TERMS struct {
@@ -90,8 +91,9 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     fg_gemm gemm;
     configure(&conv, config, &gemm);
     int64_t parts = gemm.kernel->count_parts(&gemm);
-    gemm.moments = fg_recipe_buffer(recipe, FG_SPACE_SCRATCH,
-                                    fg_lines_count(norm.problem) * parts * (int64_t)sizeof(fg_gpu_moments));
+    gemm.moments =
+        fg_recipe_buffer(recipe, FG_SPACE_SCRATCH,
+                         fg_lines_count(norm.problem) * parts * (int64_t)sizeof(fg_gpu_moments));
     fg_buffer weights = fg_gemm_append_weights(&gemm, recipe);
     fg_buffer x = fg_gemm_append_input(&gemm, recipe);
     gemm.kernel->append(&gemm, x, weights, NULL, recipe);
@@ -100,12 +102,15 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
     fg_gpu_measured_append(&norm, &applying, gemm.moments, parts, buffers, recipe);
 }
 
-#define SOLVER(solver_name, kernel)                                                          \
-    &(const fg_solver){solver_name, "conv_batchnorm_train", FG_ANCHOR_CHAIN, .links = 2,      \
-                       .keeps = true, .normalizes = true, .gpu = true, .variant = (kernel),  \
-                       .applies = applies, .configs = configs, .cost = cost, .build = build, \
-                       .holds = holds}
+#define SOLVER(solver_name, kernel)                                                              \
+    &(const fg_solver)                                                                           \
+    {                                                                                            \
+        solver_name, "conv_batchnorm_train", FG_ANCHOR_CHAIN,                                    \
+            .links = 2, .keeps = true, .normalizes = true, .gpu = true, .variant = (kernel),     \
+            .applies = applies, .configs = configs, .cost = cost, .build = build, .holds = holds \
+    }
 
 const fg_solver *const fg_gpu_gemm_batchnorm_solvers[] = {
-    SOLVER("gpu_gemm_tiled_batchnorm", FG_GEMM_TILED), SOLVER("gpu_gemm_halo_batchnorm", FG_GEMM_HALO),
+    SOLVER("gpu_gemm_tiled_batchnorm", FG_GEMM_TILED),
+    SOLVER("gpu_gemm_halo_batchnorm", FG_GEMM_HALO),
     SOLVER("gpu_gemm_hopper_batchnorm", FG_GEMM_HOPPER), NULL};

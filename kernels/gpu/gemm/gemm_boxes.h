@@ -48,7 +48,7 @@ template <class Expr> struct BoxedEpilogue {
     int warpgroup, first_row; // this wave's, in a tile
     int row, column = -1, group = 0, parity = 0, next_box = 0, bank = 0;
     bool was_whole = true; // the last tile stored every box
-    bool stale, awaited; // the filters' values are another tile's; a residual is coming
+    bool stale, awaited;   // the filters' values are another tile's; a residual is coming
 
     FG_DEVICE BoxedEpilogue(const fg_gemm_hopper &given, const Ring &ring, int wave, int wave_row)
         : p(given), boxes(ring.boxes(wave)), arrival(ring.barriers->residuals + wave),
@@ -164,8 +164,8 @@ template <class Expr> struct BoxedEpilogue {
         f32 sums[WORD] = {}, squares[WORD] = {};
 #pragma unroll
         for (int r = 0; r < 16; r++) {
-            const Pack<Result, WORD> pack =
-                load_pack<WORD>((const Result *)(box + swizzled<BOX_BYTES>(r, word / 4) + word % 4 * 4));
+            const Pack<Result, WORD> pack = load_pack<WORD>(
+                (const Result *)(box + swizzled<BOX_BYTES>(r, word / 4) + word % 4 * 4));
 #pragma unroll
             for (int i = 0; i < WORD; i++) {
                 fg_gpu_moments &own = moments[across][i];
@@ -184,7 +184,8 @@ template <class Expr> struct BoxedEpilogue {
 
     FG_DEVICE void finish_box(const Sums &sums, int across, int subtile)
     {
-        u8 *box = boxes + (PER_RESULT ? (bank * ACROSS + across) * SUBTILES + subtile : next_box) * BYTES;
+        u8 *box =
+            boxes + (PER_RESULT ? (bank * ACROSS + across) * SUBTILES + subtile : next_box) * BYTES;
         next_box = (next_box + 1) % BOXES;
         Pack<Result, V> results[CHUNKS][2];
 #pragma unroll
@@ -241,7 +242,8 @@ template <class Expr> struct BoxedEpilogue {
             for (int i = 0; i < ACROSS * WORD; i++) {
                 const Index filter = first + i / WORD * BOX_COLUMNS + i % WORD;
                 if (lane_index() < WORDS && filter < Index(p.work.filters))
-                    post_moments(p.work, filter, part * (4 * CONSUMERS) + wave, moments[i / WORD][i % WORD]);
+                    post_moments(p.work, filter, part * (4 * CONSUMERS) + wave,
+                                 moments[i / WORD][i % WORD]);
             }
         }
         if (elect_lane())

@@ -222,5 +222,6 @@ FG_KERNEL(THREADS) gemm_halo(FG_PARAMETERS(Parameters) p)
     epilogue.prefetch();
     epilogue.finish(sums);
     if constexpr (MEASURES)
-        measure_results<M::LANES_ACROSS, Share::RUN>(p.work, item, row_of, column, (item.row + row) / WAVE_ROWS, sums);
+        measure_results<M::LANES_ACROSS, Share::RUN>(p.work, item, row_of, column,
+                                                     (item.row + row) / WAVE_ROWS, sums);
 }

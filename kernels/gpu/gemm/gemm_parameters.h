@@ -28,8 +28,8 @@ typedef struct fg_gemm_work {
     unsigned *arrivals;         /* for each wave of each tile; zero between runs */
     void *moments;              /* for each channel, for each of the parts that measure it */
     long long parts;
-    int backwards;              /* the last tile goes first */
-    int constant_weights;       /* they may be read before the launch before has ended */
+    int backwards;        /* the last tile goes first */
+    int constant_weights; /* they may be read before the launch before has ended */
     fg_gpu_tensors tensors;
 } fg_gemm_work;
 

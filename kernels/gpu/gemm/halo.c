@@ -208,4 +208,5 @@ static fg_launch *append(const fg_gemm *gemm, fg_buffer x, fg_buffer weights,
 
 static int64_t count_parts(const fg_gemm *gemm) { return gemm->row_tiles * gemm->tile.down; }
 
-const fg_gemm_kernel fg_gemm_halo_kernel = {tiles, FG_COUNT(tiles), shape, fits, cost, append, false, count_parts};
+const fg_gemm_kernel fg_gemm_halo_kernel = {tiles, FG_COUNT(tiles), shape, fits,
+                                            cost,  append,          false, count_parts};

@@ -60,8 +60,9 @@ static int count_banks(const fg_gemm *gemm)
     const fg_problem *problem = gemm->task->problem;
     int64_t bank = (int64_t)gemm->tile.sets * gemm->tile.rows * gemm->tile.columns;
     int64_t bytes = BANKS * bank + LEAST_STAGES * (int64_t)stage_bytes(gemm) + OTHER_BYTES;
-    bool ahead = gemm->box_bytes && fg_gemm_per_result_slots(problem) && gemm->splits == 1 && result_bytes(problem) == 1 &&
-                 gemm->blocks <= MOST_BLOCKS && gemm->items > gemm->tile.sets * count_groups(gemm) &&
+    bool ahead = gemm->box_bytes && fg_gemm_per_result_slots(problem) && gemm->splits == 1 &&
+                 result_bytes(problem) == 1 && gemm->blocks <= MOST_BLOCKS &&
+                 gemm->items > gemm->tile.sets * count_groups(gemm) &&
                  bytes * gemm->resident <= gemm->task->target->shared_bytes;
     return ahead ? BANKS : 1;
 }
@@ -400,4 +401,5 @@ static int64_t count_parts(const fg_gemm *gemm)
     return can ? count_groups(gemm) / gemm->column_tiles * 4 * count_consumers(gemm) : 0;
 }
 
-const fg_gemm_kernel fg_gemm_hopper_kernel = {tiles, FG_COUNT(tiles), shape, fits, cost, append, false, count_parts};
+const fg_gemm_kernel fg_gemm_hopper_kernel = {tiles, FG_COUNT(tiles), shape, fits,
+                                              cost,  append,          false, count_parts};

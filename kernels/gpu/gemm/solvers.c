@@ -149,7 +149,9 @@ const fg_solver fg_gemm_hopper_solver = SOLVER("gpu_gemm_hopper", FG_GEMM_HOPPER
 
 const fg_solver *fg_gemm_solver_of(int kernel)
 {
-    return kernel == FG_GEMM_TILED ? &tiled : kernel == FG_GEMM_HALO ? &halo : &fg_gemm_hopper_solver;
+    return kernel == FG_GEMM_TILED  ? &tiled
+           : kernel == FG_GEMM_HALO ? &halo
+                                    : &fg_gemm_hopper_solver;
 }
 
 const fg_solver *const fg_gpu_gemm_solvers[] = {&tiled,

@@ -103,7 +103,8 @@ static int64_t shared_bytes(const stem *self)
     const fg_problem *problem = &self->problem;
     int64_t lines = fg_round_up(patch_lines(self), problem->conv.window.stride[HEIGHT]);
     int64_t patch = lines * (line_bytes(self) + (self->pixels[WIDTH] % 8 ? 7 * 16 : 0));
-    int64_t result_bytes = fg_max(2, (int64_t)fg_dtype_size(problem->slots[fg_problem_result(problem)].dtype));
+    int64_t result_bytes =
+        fg_max(2, (int64_t)fg_dtype_size(problem->slots[fg_problem_result(problem)].dtype));
     int64_t unpooled =
         (self->pooled ? gemm->tile.rows : 1) * (gemm->tile.columns * result_bytes + 16);
     return ALIGNMENT_BYTES + 16 + gemm->tile.columns * fg_round_up(depth_bytes(self), 64) +

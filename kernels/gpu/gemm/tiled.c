@@ -269,4 +269,4 @@ static int64_t count_parts(const fg_gemm *gemm)
 }
 
 const fg_gemm_kernel fg_gemm_tiled_kernel = {tiles, FG_COUNT(tiles), shape, fits,
-                                             cost,  append, true, count_parts};
+                                             cost,  append,          true,  count_parts};

@@ -197,12 +197,17 @@ static double estimate(const fg_task *task, const fg_config *config, int64_t giv
     bool barriers = members > 1 && (cut.across || members > target->wave);
     double lines = (double)fg_lines_count(&cut.problem);
     double joining = given ? 2 * lines * (double)given * sizeof(fg_gpu_moments) / target->bytes_rate
-                     : split ? lines * (double)parts * model.partial_us : 0;
-    return joining + (split ? 2 + (applies && split == THREE_LAUNCHES && !given) : 1) * target->launch_us +
+                     : split ? lines * (double)parts * model.partial_us
+                             : 0;
+    return joining +
+           (split ? 2 + (applies && split == THREE_LAUNCHES && !given) : 1) * target->launch_us +
            barriers * model.barrier_us + hypot(bytes / rate, waiting);
 }
 
-static double cost(const fg_task *task, const fg_config *config) { return estimate(task, config, 0); }
+static double cost(const fg_task *task, const fg_config *config)
+{
+    return estimate(task, config, 0);
+}
 
 static void print_part(const char *name, const fg_expr *part, fg_text *text)
 {
@@ -230,7 +235,8 @@ static void define_lines(fg_launch *launch, const division *cut)
     fg_gpu_define_type(launch, "Outcome",
                        integers || lines->statistic == FG_STATISTIC_PLACE ? FG_I64 : FG_F32);
     /* A logarithm near 0 would show the errors of rough exponentials. */
-    fg_gpu_define(launch, "ROUGH", lines->spread == FG_SPREAD_SOFTMAX && fg_problem_stores_halves(problem));
+    fg_gpu_define(launch, "ROUGH",
+                  lines->spread == FG_SPREAD_SOFTMAX && fg_problem_stores_halves(problem));
     fg_gpu_define(launch, "LAST", lines->last);
     fg_gpu_define(launch, "RANK", problem->rank);
     fg_gpu_define(launch, "ALONG", lines->axes);
@@ -334,8 +340,8 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
 static bool is_in_range(const division *cut, const fg_config *config)
 {
     int members = config->values[MEMBERS], more = config->values[MORE_PACKS];
-    return members > 0 && !(members & (members - 1)) &&
-           config->values[SPLIT] >= UNSPLIT && config->values[SPLIT] <= TWO_LAUNCHES &&
+    return members > 0 && !(members & (members - 1)) && config->values[SPLIT] >= UNSPLIT &&
+           config->values[SPLIT] <= TWO_LAUNCHES &&
            members <= (cut->across ? THREADS : MOST_MEMBERS) && more >= 0 && more < most_packs(cut);
 }
 
@@ -383,13 +389,19 @@ void fg_gpu_measured_append(const fg_task *task, const fg_config *config, fg_buf
     lines.problem = *task->problem;
     count_packs(&lines, 1);
     int64_t bytes = fg_lines_count(task->problem) * FG_TALLY_BYTES;
-    sharing shared = {part_steps(task->target, &cut, config), parts, 1, fg_lines_length(task->problem),
-                      moments, fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, bytes), buffers};
+    sharing shared = {part_steps(task->target, &cut, config),
+                      parts,
+                      1,
+                      fg_lines_length(task->problem),
+                      moments,
+                      fg_recipe_buffer(recipe, FG_SPACE_SCRATCH, bytes),
+                      buffers};
     append(task, &lines, FG_PHASE_JOIN, &shared, THREADS, 1, recipe);
     shared.parts = fg_divide_up(cut.steps, shared.steps);
     shared.columns = cut.columns;
     if (cut.exprs.anchored[FG_LINE_ELEMENT].count)
-        append(task, &cut, FG_PHASE_APPLY, &shared, config->values[MEMBERS], 1 + config->values[MORE_PACKS], recipe);
+        append(task, &cut, FG_PHASE_APPLY, &shared, config->values[MEMBERS],
+               1 + config->values[MORE_PACKS], recipe);
 }
 
 #define SOLVER(title, kind)                                             \

@@ -30,7 +30,7 @@ fg_launch *fg_gpu_scan_launch(const fg_task *task, const fg_problem *problem, co
 static bool is_coarse(const fg_problem *problem, const fg_expr *factor)
 {
     return factor->count == 1 && factor->code->opcode == FG_LOAD &&
-                  fg_dtype_size(factor->code->type) == 2 && fg_problem_stores_halves(problem);
+           fg_dtype_size(factor->code->type) == 2 && fg_problem_stores_halves(problem);
 }
 
 void fg_gpu_scan_bind(fg_recipe *recipe, fg_launch *launch, const fg_problem *problem,

@@ -247,7 +247,10 @@ static fg_onnx_value *conv_integer(fg_onnx_call *call)
     return convolve_codes(call, integer_input(call, 0), integer_input(call, 1), NULL);
 }
 
-static bool has_stored_scale(fg_onnx_coded x) { return x.scale->stored && (!x.zero || x.zero->stored); }
+static bool has_stored_scale(fg_onnx_coded x)
+{
+    return x.scale->stored && (!x.zero || x.zero->stored);
+}
 
 static fg_onnx_value *qlinear_conv(fg_onnx_call *call)
 {
@@ -258,7 +261,10 @@ static fg_onnx_value *qlinear_conv(fg_onnx_call *call)
         fg_onnx_value *real_x = fg_onnx_dequantize(call, x, 0);
         if (bias)
             bias = fg_onnx_dequantize(
-                call, (fg_onnx_coded){bias, APPLY(call, "mul", fg_onnx_along(call, x.scale, 0, 0), w.scale)}, 0);
+                call,
+                (fg_onnx_coded){bias,
+                                APPLY(call, "mul", fg_onnx_along(call, x.scale, 0, 0), w.scale)},
+                0);
         fg_onnx_value *y = fg_onnx_convolve(call, real_x, fg_onnx_dequantize(call, w, 0), bias);
         return fg_onnx_quantize(call, y, 6, FG_ONNX_UINT8);
     }
