@@ -1,5 +1,5 @@
 sources += files('launch.c', 'print.c', 'shortlist.c')
-gpu_kernel_sources += files('device/amd.h', 'device/arguments.h', 'device/common.h', 'device/moments.h',
+gpu_kernel_sources += files('device/amd.h', 'device/arguments.h', 'device/common.h',
   'device/expression.h', 'device/features.h', 'device/nvidia.h', 'device/portable.h',
   'device/index_fault.h', 'device/space.h')
 subdir('attention')

@@ -68,7 +68,8 @@ def cpu_peers(path, x, expected, options):
     if options.dtype != "i8" or options.form != "operators":  # which OpenVINO cannot read
         peers["OpenVINO"] = runtime.openvino(path, x, precision)
         if options.dtype == "i8":  # what it keeps in floats is bf16 by default, where that is quick
-            peers["OpenVINO with bf16"] = runtime.openvino(path, x, "bf16")
+            with contextlib.suppress(RuntimeError):  # on AMX it cannot for signed activations
+                peers["OpenVINO with bf16"] = runtime.openvino(path, x, "bf16")
     if precision == "f32":
         peers["ONNX Runtime"] = runtime.onnx_runtime(path, x, y), y
     return peers
@@ -155,6 +156,12 @@ def plan_of(path, dtype, x, device, options):
     return plan, peers.bind(plan, tensors), tensors
 
 
+def run_rounded(module, dtype, x):
+    """In f32, but with the weights and the input that the narrower type holds."""
+    module = module.cpu().to(dtype).float()
+    return module(x.to(dtype).float() if x.is_floating_point() else x)
+
+
 def allowed_error(path, x, expected, errors, options):
     import torch
 
@@ -207,6 +214,8 @@ def prepare(name, batch, options):
     for contender, (call, y) in contenders.items():
         call()
         errors[contender] = runtime.relative_l2(y, expected)
+    if options.against_f32:
+        errors["our f32"] = runtime.relative_l2(run_rounded(module, ours["y"].dtype, x), expected)
     if options.through:
         errors = {"ours": max(errors.values())}
     result["relative_l2"] = error = errors.pop("ours")

@@ -70,7 +70,7 @@ static bool holds(const fg_task *task, const fg_config *config)
 
 FG_COST_TERMS struct {
     double boxed_work, shuffled_work; /* for each result, in operations of the vector lanes */
-} model = {.boxed_work = 10, .shuffled_work = 24};
+} model = {.boxed_work = 10, .shuffled_work = 40};
 
 static double cost(const fg_task *task, const fg_config *config)
 {

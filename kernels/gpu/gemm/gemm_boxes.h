@@ -6,6 +6,7 @@
 #pragma once
 
 #include "kernels/gpu/gemm/gemm_layout.h"
+#include "kernels/gpu/gemm/gemm_moments.h"
 #include "kernels/gpu/gemm/gemm_ring.h"
 
 // Codes are taken in pairs, as scale_code wants them.

@@ -8,6 +8,7 @@
 //   SLICES                     sets of such waves, which share out each block's steps
 //   BLOCK_BYTES, STAGES        one row of a block, and the blocks of weights in shared memory
 //   SPATIAL                    how many of the last spatial axes have a window
+#include "kernels/gpu/gemm/gemm_moments.h"
 #include "kernels/gpu/gemm/gemm_wave.h"
 
 constexpr int WAVES = WAVES_DOWN * WAVES_ACROSS, THREADS = SLICES * WAVES * FG_WAVE;

@@ -10,7 +10,6 @@
 #pragma once
 
 #include "kernels/gpu/device/expression.h"
-#include "kernels/gpu/device/moments.h"
 #include "kernels/gpu/gemm/gemm_parameters.h"
 
 constexpr int AXIS_N = 0, AXIS_C = 1, AXIS_D = 2, RANK = 5;
@@ -224,50 +223,3 @@ template <int ROWS, int COLUMNS, int LANES_ACROSS, int RUN, int REGISTERS> struc
         }
     }
 };
-
-FG_DEVICE void post_moments(const fg_gemm_work &work, Index channel, Index part,
-                            const fg_gpu_moments &moments)
-{
-    ((fg_gpu_moments *)work.moments)[i64(channel) * work.parts + part] = moments;
-}
-
-// Measures each column of a wave's results, which lie as for an Epilogue, about a rough mean.
-template <int LANES_ACROSS, int RUN, int ROWS, int COLUMNS, class Sum, class Row>
-FG_DEVICE void measure_results(const fg_gemm_work &work, const Item &item, Row row, int column,
-                               Index part, const Sum (&results)[ROWS][COLUMNS])
-{
-    const auto add_down = [](f32 x) {
-#pragma unroll
-        for (int distance = LANES_ACROSS; distance < FG_WAVE; distance *= 2)
-            x += shuffle(x, lane_index() ^ distance);
-        return x;
-    };
-    bool inside[ROWS];
-    f32 count = 0;
-#pragma unroll
-    for (int r = 0; r < ROWS; r++)
-        count += inside[r] = row(r) < Index(work.rows);
-    count = add_down(count);
-    const f32 share = 1 / greatest(count, 1.0f);
-#pragma unroll
-    for (int c = 0; c < COLUMNS; c++) {
-        f32 mean = 0, sum = 0, squares = 0;
-#pragma unroll
-        for (int r = 0; r < ROWS; r++)
-            mean += inside[r] ? f32(results[r][c]) : 0.0f;
-        mean = add_down(mean) * share;
-#pragma unroll
-        for (int r = 0; r < ROWS; r++) {
-            const f32 deviation = inside[r] ? f32(results[r][c]) - mean : 0.0f;
-            sum += deviation;
-            squares = fmaf(deviation, deviation, squares);
-        }
-        sum = add_down(sum);
-        squares = maximum(add_down(squares) - sum * (sum * share), 0.0f);
-        const Index filter = item.column + column + lane_index() % LANES_ACROSS * RUN +
-                             c / RUN * (RUN * LANES_ACROSS) + c % RUN;
-        if (lane_index() < LANES_ACROSS && filter < Index(work.filters))
-            post_moments(work, item.group * Index(work.group_filters) + filter, part,
-                         {mean, sum * share, squares, count});
-    }
-}

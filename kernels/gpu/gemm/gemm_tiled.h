@@ -10,6 +10,7 @@
 //   LONG_SUM   sums settle into a second set after every 128 terms
 #pragma once
 
+#include "kernels/gpu/gemm/gemm_moments.h"
 #include "kernels/gpu/gemm/gemm_operands.h"
 
 constexpr int BLOCK_STEPS = BLOCK / Share::STEP;
