@@ -60,7 +60,7 @@ def pooled_stem(dtype):
 
 
 def training_block(dtype):
-    x = f"shape: [64, 128, 28, 28], dtype: {dtype}, layout: nhwc"
+    x = f"shape: [128, 128, 28, 28], dtype: {dtype}, layout: nhwc"
     nodes = "{op: conv, in: [x, w], out: c, pad: 1}, {op: batchnorm_train, in: [c, g, g], out: y}"
     constants = f"w: {{shape: [128, 128, 3, 3], dtype: {dtype}}}, g: {{shape: [128]}}"
     return graph(x, nodes, constants, "{y: {layout: nhwc}}")
@@ -200,6 +200,7 @@ def matrix_cases(target, turn):
         yield case("gpu_grouped_matrix", "f16", 64, 56, 256, 256, 3, groups=16)
     if target in ("sm_80", "sm_90"):
         yield case("gpu_gemm_halo", "f16", 64, 28, 128, 128, 3)
+        yield Case("gpu_gemm_halo_batchnorm", training_block("f16"), "HMMA")
     if target == "sm_90":
         yield Case("gpu_gemm_hopper", block(64, 28, 128, 128, 3, "f16"), "HGMMA")
         yield Case("gpu_gemm_hopper", block(32, 14, 1024, 256, 1, "f16"), "UTMASTG")
