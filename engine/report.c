@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "fusion/link.h"
 #include "fusion/precompute.h"
 
 const char *fg_config_text(fg_arena *arena, const fg_config *config)
@@ -69,7 +70,7 @@ static double traffic(const fg_layouts *layouts, fg_region region)
             const fg_value *value = &layouts->graph->values[index];
             bool counted = !result && (fg_region_makes(layouts->graph, region, index) ||
                                        is_read_before(layouts->graph, region, i, index));
-            if (result ? fg_layouts_escapes(layouts, region, index) : !counted)
+            if (result ? fg_region_stores(layouts, region, index) : !counted)
                 bytes += (double)fg_tensor_count(&value->tensor) *
                          (double)fg_dtype_size(value->tensor.dtype);
         }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ops/lines.h"
+
 static bool can_pass(fg_dtype dtype) { return fg_is_float(dtype) || fg_is_byte(dtype); }
 
 static bool can_be_link(const fg_graph *graph, const fg_step *step)
@@ -157,4 +159,22 @@ void fg_chain_commit(fg_layouts *layouts, const fg_step *step)
         if (!step->parts.chain->kept[i - 1])
             layouts->storages[place.storage].kind = FG_STORAGE_NONE;
     }
+}
+
+bool fg_is_measured(const fg_graph *graph, fg_region region, int value)
+{
+    bool convolves = false;
+    for (int position = 0; position < region.count; position++) {
+        const fg_node *node = &graph->nodes[region.nodes[position]];
+        convolves |= node->family == FG_FAMILY_CONV;
+        if (convolves && fg_node_is_line_op(node, FG_BATCHNORM_TRAIN) && node->in[0] == value)
+            return true;
+    }
+    return false;
+}
+
+bool fg_region_stores(const fg_layouts *layouts, fg_region region, int value)
+{
+    return fg_layouts_escapes(layouts, region, value) ||
+           fg_is_measured(layouts->graph, region, value);
 }

@@ -6,6 +6,7 @@
 #include "engine/verify/compare.h"
 #include "engine/verify/rewrites.h"
 #include "engine/verify/testbed.h"
+#include "fusion/link.h"
 #include "fusion/precompute.h"
 #include "ops/data.h"
 
@@ -50,7 +51,7 @@ static fg_status fetch_results(auditor *self, fg_region region, fg_result *resul
     for (int i = 0; i < region.count; i++) {
         const fg_node *node = &self->layouts->graph->nodes[region.nodes[i]];
         for (int j = 0; j < node->out_count; j++) {
-            if (!fg_layouts_escapes(self->layouts, region, node->out[j]))
+            if (!fg_region_stores(self->layouts, region, node->out[j]))
                 continue;
             results[*count].value = node->out[j];
             FG_TRY(fetch(self, node->out[j], &results[(*count)++].tensor));

@@ -1,6 +1,6 @@
 #include "engine/verify/excerpt.h"
 
-#include "engine/verify/intermediates.h"
+#include "fusion/link.h"
 #include "ops/constant.h"
 
 typedef struct copier {
@@ -38,8 +38,7 @@ static int copy_value(copier *self, int original)
     if (fg_region_makes(graph, self->region, original)) {
         value->source = FG_FROM_NODE;
         value->producer = fg_region_position(self->region, graph->values[original].producer);
-        value->is_output = fg_layouts_escapes(self->layouts, self->region, original) ||
-                           fg_is_measured(graph, self->region, original);
+        value->is_output = fg_region_stores(self->layouts, self->region, original);
         if (value->is_output &&
             !append_index(self->arena, &excerpt->outputs, &excerpt->output_count, index))
             return -1;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/integer.h"
-#include "ops/lines.h"
+#include "fusion/link.h"
 #include "ops/window.h"
 
 /* What evaluating an element costs besides its sum, in terms. */
@@ -19,18 +19,6 @@ typedef struct filler {
     float *uncertainty;
     fg_pixels pixels;
 } filler;
-
-bool fg_is_measured(const fg_graph *graph, fg_region region, int value)
-{
-    bool convolves = false;
-    for (int position = 0; position < region.count; position++) {
-        const fg_node *node = &graph->nodes[region.nodes[position]];
-        convolves |= node->family == FG_FAMILY_CONV;
-        if (convolves && fg_node_is_line_op(node, FG_BATCHNORM_TRAIN) && node->in[0] == value)
-            return true;
-    }
-    return false;
-}
 
 /* The value that the region's node `position` takes from an earlier link as its X, or -1. */
 static int intermediate_of(const fg_graph *graph, fg_region region, int position)

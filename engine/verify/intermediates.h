@@ -23,10 +23,6 @@ typedef struct fg_oracle {
     bool rounds_branches;
 } fg_oracle;
 
-/* Whether a batchnorm_train reads the value after a convolution in the region, which then stores
- * it. */
-bool fg_is_measured(const fg_graph *graph, fg_region region, int value);
-
 /* Whether a window or such a norm in the region reads the value, which the region makes. */
 enum { FG_ANY_VALUE = -1 };
 bool fg_is_intermediate(const fg_graph *graph, fg_region region, int value);

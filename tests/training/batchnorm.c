@@ -114,6 +114,28 @@ static void a_convolution_delivers_the_statistics(void **state)
                     cases[i].offset, cases[i].layout, cases[i].keeps ? ", d: {layout: nhwc}" : "");
 }
 
+static void count_comparison(void *count, const fg_comparison *comparison)
+{
+    *(int *)count += !strcmp(comparison->name, "d");
+}
+
+/* The statistics are those of the rounded results, so the norm is judged on them as they are. */
+static void what_was_measured_is_verified_too(void **state)
+{
+    (void)state;
+    char text[GRAPH_TEXT_BYTES];
+    snprintf(text, sizeof text, block, "2, 8, 5, 7", "f32", "nhwc", 8, 8, "f32", 8, 1, 2, "nhwc",
+             "");
+    fg_plan *plan =
+        plan_graph(NULL, FG_PLAN_OPTIONS(.device = "cpu", .solver = "conv_batchnorm_train"), text);
+    runner run = runner_open(plan);
+    int count = 0;
+    assert_ok(fg_execution_verify(run.execution, count_comparison, &count));
+    assert_int_equal(count, 1);
+    runner_close(&run);
+    fg_plan_destroy(&plan);
+}
+
 static void every_activation_has_its_slope(void **state)
 {
     (void)state;
@@ -200,9 +222,11 @@ static void the_names_of_what_runs(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_is_one_step_on_the_cpu), cmocka_unit_test(each_is_one_step_on_a_gpu),
-        cmocka_unit_test(a_convolution_delivers_the_statistics),
-        cmocka_unit_test(every_activation_has_its_slope), cmocka_unit_test(the_names_of_what_runs)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(each_is_one_step_on_the_cpu),
+                                       cmocka_unit_test(each_is_one_step_on_a_gpu),
+                                       cmocka_unit_test(a_convolution_delivers_the_statistics),
+                                       cmocka_unit_test(what_was_measured_is_verified_too),
+                                       cmocka_unit_test(every_activation_has_its_slope),
+                                       cmocka_unit_test(the_names_of_what_runs)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
