@@ -259,7 +259,8 @@ def run_row(name, batch, options, all_prepared, alone, results):
     if calls:
         with alone:
             on_gpu = time_integrations if options.through else timing.time_replays
-            timer = timing.time_on_cpu if options.device == "cpu" else on_gpu
+            on_cpu = timing.time_in_pairs if options.against_f32 else timing.time_on_cpu
+            timer = on_cpu if options.device == "cpu" else on_gpu
             times = timer(calls, options.seconds)
         ours = times.pop("ours")
         peer = (max if options.through else min)(times, key=times.get, default=None)

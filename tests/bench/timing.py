@@ -3,6 +3,7 @@
 import math
 import statistics
 import time
+import timeit
 
 import torch
 
@@ -42,6 +43,19 @@ def time_on_cpu(calls, seconds):
                 _wait_until_idle()
             turns[name].append(_cpu_turn(call, seconds / CPU_ROUNDS))
     return {name: statistics.median(medians) for name, medians in turns.items()}
+
+
+def time_in_pairs(calls, seconds, fewest=21):
+    """For two of our own plans, run by run in turn, so that a change in the host's speed hits both.
+
+    The second time is the first, scaled by the median of the pairs' ratios.
+    """
+    pairs, end = [], time.perf_counter() + 2 * seconds
+    while len(pairs) < fewest or time.perf_counter() < end:
+        pairs.append([timeit.timeit(call, number=1) * 1e6 for call in calls.values()])
+    first = statistics.median(pair[0] for pair in pairs)
+    ratio = statistics.median(pair[1] / pair[0] for pair in pairs)
+    return dict(zip(calls, (first, first * ratio), strict=True))
 
 
 def _between_events(call):
