@@ -26,8 +26,9 @@ static void check_widened(const char *type, fg_bf16_products products, const cha
     fg_graph *graph = parse_graph(context, NETWORK(type));
     fg_arena arena = {graph->host};
     const fg_graph *planned;
-    assert_ok(
-        fg_rewrite(graph, (fg_rewriting){true, true, .bf16_products = products}, &arena, &planned));
+    const fg_rewriting how = {
+        .optimizes = true, .for_cpu = true, .widens = true, .bf16_products = products};
+    assert_ok(fg_rewrite(graph, how, &arena, &planned));
     for (const fg_node *node = planned->nodes; node < planned->nodes + planned->node_count;
          node++) {
         const fg_value *result = &planned->values[node->out[0]];

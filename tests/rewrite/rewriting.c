@@ -107,7 +107,9 @@ static void check_graphs(const fg_graph *graph, const char *ops, const fg_tensor
                          fg_arena *arena, const char *text)
 {
     const fg_graph *rewritten;
-    assert_ok(fg_rewrite(graph, (fg_rewriting){true, true, true}, arena, &rewritten));
+    const fg_rewriting how = {
+        .optimizes = true, .for_cpu = true, .widens = true, .avoids_subnormals = true};
+    assert_ok(fg_rewrite(graph, how, arena, &rewritten));
     fg_text listed = {arena};
     for (const fg_node *node = rewritten->nodes; node < rewritten->nodes + rewritten->node_count;
          node++)
