@@ -223,6 +223,41 @@ def test_steady_weights_are_planned_once_for_each_module(device, monkeypatch):
     assert len(plans) == 2
 
 
+def test_small_tensors_are_copied_so_that_the_plan_s_addresses_stay(device, monkeypatch):
+    monkeypatch.setattr(ft._runner, "_wants_own_tensors", lambda *_: True)
+    names, bind = [], fusegraph.Execution.bind_address
+    monkeypatch.setattr(
+        fusegraph.Execution, "bind_address", lambda *a: (names.append(a[1]), bind(*a))
+    )
+    model = network(device)
+    ours, inputs = compiled(model), torch.randn(4, 2, 3, 8, 8, device=device).unbind()
+    results = [ours(x) for x in inputs]
+    agree(results, [model(x) for x in inputs])
+    assert len(names) == 2
+
+
+def test_own_tensors_serve_in_and_out_of_inference_mode(device, monkeypatch):
+    monkeypatch.setattr(ft._runner, "_wants_own_tensors", lambda *_: True)
+    x = torch.randn(5, 14, device=device)[:, ::2]
+    with torch.inference_mode():
+        agree(ft.cumsum(x, 1), x.cumsum(1))
+    agree(ft.cumsum(x + 1, 1), (x + 1).cumsum(1))
+
+
+def test_only_plans_of_many_launches_and_small_tensors_are_worth_copies():
+    def wants(links, size, device):
+        graph = fusegraph.Graph()
+        value = graph.input("x", [size, 64])
+        for link in range(links):
+            value = graph.node("cumsum", value, axis=link % 2)
+        graph.output(value)
+        return ft._runner._wants_own_tensors(fusegraph.Plan(graph, device="cpu"), device)
+
+    gpu = torch.device("cuda")
+    assert wants(12, 64, gpu) and not wants(12, 64, torch.device("cpu"))
+    assert not wants(2, 64, gpu) and not wants(12, 30_000, gpu)
+
+
 def test_writes_to_buffers_and_inputs_happen(device):
     class Counter(nn.Module):
         def __init__(self):

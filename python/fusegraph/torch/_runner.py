@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 
-from .. import Context, Execution, Plan, default_cache_path
+from .. import Context, Plan, Tensor, default_cache_path
 from .._tensors import DTYPES, long_name
 
 TYPE_NAMES = {getattr(torch, long_name(name)): name for name in DTYPES}
 _TYPES = {name: dtype for dtype, name in TYPE_NAMES.items()}
 _ALIGNMENT = 16
-# A GPU replays a plan only while its addresses stay, and in `y = model(x)` they take turns.
-_ADDRESS_SETS = 2
+_LAUNCHES_A_COPY = 4  # what a copy through PyTorch costs the host, in launches of ours
+_COPIED_BYTES_A_LAUNCH = 256 << 10  # a GPU copies them in a small share of a short kernel's time
 
 
 @functools.cache
@@ -33,48 +33,84 @@ def layout_of(tensor: Any) -> str:
     return "channels_last" if last and not tensor.is_contiguous() else "channels_first"
 
 
+def _arranged(tensor: Any, wanted: Tensor) -> Any:
+    axes = zip(tensor.shape, tensor.stride(), wanted.strides, strict=True)
+    fits = tensor.stride() == wanted.strides or all(n == 1 or a == b for n, a, b in axes)
+    if fits and not tensor.is_neg() and not tensor.data_ptr() % _ALIGNMENT:
+        return tensor
+    return tensor.new_empty_strided(tensor.shape, wanted.strides).copy_(tensor)
+
+
+def _wants_own_tensors(plan: Plan, device: Any) -> bool:
+    """A GPU replays a plan as one graph only while its addresses stay, and a caller's do not.
+
+    Copying small inputs and outputs is then cheaper than launching many kernels one by one.
+    """
+    tensors = [*plan.inputs.values(), *plan.outputs.values()]
+    launches = sum(step.launches for step in plan.steps)
+    return (
+        device.type != "cpu"
+        and launches > len(tensors) * _LAUNCHES_A_COPY
+        and sum(tensor.nbytes for tensor in tensors) <= launches * _COPIED_BYTES_A_LAUNCH
+    )
+
+
+class _Lane:
+    """One thread's execution for one stream."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._execution, self._names = plan.execution(), [*plan.inputs, *plan.outputs]
+        self._addresses = [0] * len(self._names)
+        self.own: tuple[list[Any], list[Any]] | None = None
+
+    def run(self, tensors: list[Any], stream: int) -> None:
+        for i, tensor in enumerate(tensors):
+            if (address := tensor.data_ptr()) != self._addresses[i]:
+                self._execution.bind_address(self._names[i], address)
+                self._addresses[i] = address
+        self._execution.run(stream)
+
+
 class Runner:
     """Takes the plan's inputs in order and at any strides, and gives its outputs."""
 
     def __init__(self, plan: Plan, device: Any) -> None:
         self.plan, self._device = plan, device
-        self._names = [*plan.inputs, *plan.outputs]
-        self._strides = [each.strides for each in plan.inputs.values()]
-        self._outputs = [(t.shape, t.strides, _TYPES[t.dtype]) for t in plan.outputs.values()]
+        self._inputs, self._outputs = list(plan.inputs.values()), list(plan.outputs.values())
+        self._copies = _wants_own_tensors(plan, device)
         self._local = threading.local()
 
-    def _arranged(self, tensor: Any, strides: tuple[int, ...]) -> Any:
-        axes = zip(tensor.shape, tensor.stride(), strides, strict=True)
-        fits = tensor.stride() == strides or all(n == 1 or a == b for n, a, b in axes)
-        if fits and not tensor.is_neg() and not tensor.data_ptr() % _ALIGNMENT:
-            return tensor
-        return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
+    def _allocate(self, wanted: list[Tensor]) -> list[Any]:
+        return [
+            torch.empty_strided(t.shape, t.strides, dtype=_TYPES[t.dtype], device=self._device)
+            for t in wanted
+        ]
 
-    def _execution(self, stream: int, addresses: tuple[int, ...]) -> Execution:
-        by_stream: dict[int, dict[tuple[int, ...], Execution]] = vars(self._local).setdefault(
-            "executions", {}
-        )
-        kept = by_stream.setdefault(stream, {})
-        execution = kept.pop(addresses, None)
-        if execution is None:
-            on_gpu = self._device.type != "cpu"
-            donor = kept if len(kept) >= (_ADDRESS_SETS if on_gpu else 1) else None
-            if on_gpu and torch.cuda.is_current_stream_capturing():
-                # Nothing can be allocated now, so one that has warmed up moves to this stream.
-                donor = kept or next(filter(None, by_stream.values()), None)
-            execution = donor.pop(next(iter(donor))) if donor else self.plan.execution()
-            for name, address in zip(self._names, addresses, strict=True):
-                execution.bind_address(name, address)
-        kept[addresses] = execution
-        return execution
+    def _lane(self, stream: int, capturing: bool) -> _Lane:
+        lanes: dict[int, _Lane] = vars(self._local).setdefault("lanes", {})
+        if stream not in lanes:
+            # A capture lets us allocate nothing, so one that has warmed up moves to its stream.
+            lanes[stream] = lanes.popitem()[1] if capturing and lanes else _Lane(self.plan)
+            lanes[stream].own = None
+        return lanes[stream]
+
+    def _run_in_own_tensors(self, lane: _Lane, inputs: tuple[Any, ...], stream: int) -> list[Any]:
+        if lane.own is None:
+            with torch.inference_mode(False):  # or no call outside that mode could write them
+                lane.own = self._allocate(self._inputs), self._allocate(self._outputs)
+        own_inputs, own_outputs = lane.own
+        for own, given in zip(own_inputs, inputs, strict=True):
+            own.copy_(given)
+        lane.run(own_inputs + own_outputs, stream)
+        return [own.clone() for own in own_outputs]
 
     def __call__(self, *inputs: Any) -> list[Any]:
-        device = self._device
-        given = list(map(self._arranged, inputs, self._strides))
-        outputs = [
-            torch.empty_strided(shape, strides, dtype=dtype, device=device)
-            for shape, strides, dtype in self._outputs
-        ]
-        stream = 0 if device.type == "cpu" else torch._C._cuda_getCurrentRawStream(device.index)
-        self._execution(stream, tuple([t.data_ptr() for t in given + outputs])).run(stream)
+        on_gpu = self._device.type != "cpu"
+        stream = torch._C._cuda_getCurrentRawStream(self._device.index) if on_gpu else 0
+        capturing = on_gpu and torch.cuda.is_current_stream_capturing()
+        lane = self._lane(stream, capturing)
+        if self._copies and not capturing:
+            return self._run_in_own_tensors(lane, inputs, stream)
+        outputs = self._allocate(self._outputs)
+        lane.run([*map(_arranged, inputs, self._inputs), *outputs], stream)
         return outputs
