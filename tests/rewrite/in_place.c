@@ -59,6 +59,14 @@ static void results_are_written_through_views(void **state)
         N(concat, "p, q, p", y, axis: 2), Y));
 }
 
+static void scattered_rows_are_copied_only_for_several_readers(void **state)
+{
+    (void)state;
+#define ROWS N(reshape, "live", m, shape: [16, 32]) N(transpose, "m", t) N(softmax, "t", y, axis: 1)
+    check_launches(1, GRAPH(ROWS, "y: {}"));
+    check_launches(3, GRAPH(ROWS N(log_softmax, "t", z, axis: 1), "y: {}, z: {}"));
+}
+
 static void convolutions_write_shuffled_pixels(void **state)
 {
     (void)state;
@@ -83,9 +91,11 @@ static void convolutions_write_shuffled_pixels(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(growing_concats_lie_in_one_another),
-                                       cmocka_unit_test(neighbouring_slices_join),
-                                       cmocka_unit_test(results_are_written_through_views),
-                                       cmocka_unit_test(convolutions_write_shuffled_pixels)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(growing_concats_lie_in_one_another),
+        cmocka_unit_test(neighbouring_slices_join),
+        cmocka_unit_test(results_are_written_through_views),
+        cmocka_unit_test(scattered_rows_are_copied_only_for_several_readers),
+        cmocka_unit_test(convolutions_write_shuffled_pixels)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
