@@ -71,6 +71,11 @@ FG_INLINE fg_chunk read_chunk(const piece *part, const fg_cpu_step *step, fg_vie
         FG_NAME(fg_view_read)(&view, room, FG_LANES, 1);
         return (fg_chunk){room, 0};
     }
+    /* A line that repeats is gathered once. */
+    if (step->in_lines && view.stride > 1 && !view.row_stride && part->count % FG_LANES == 0) {
+        FG_NAME(fg_view_read)(&view, room, part->count, 1);
+        return (fg_chunk){room, -1, 0};
+    }
     /* Whatever the stack held in the spare lanes could be subnormal, and so slow. */
     int64_t count = part->count * part->rows;
     if (count & (FG_LANES - 1))

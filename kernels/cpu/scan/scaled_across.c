@@ -58,7 +58,7 @@ static void add_exponentials(bool exclusive, const float *in, float *out, int64_
 
 /* Opens the block's piece and scans it. */
 static fg_piece scan_piece(const fg_scan_parameters *given, fg_cpu_block block, fg_stage *stage,
-                           states *held, int64_t first_state)
+                           states *held)
 {
     enum { LINES_AHEAD = 2 };
     fg_piece piece = fg_piece_open(given, block, true, stage);
@@ -69,12 +69,12 @@ static fg_piece scan_piece(const fg_scan_parameters *given, fg_cpu_block block, 
         const float *line_factors = factors.first + row * factors.pitch;
         /* Prefetchers do not follow a strip of columns. */
         int64_t ahead = (given->scan.reverse ? -LINES_AHEAD : LINES_AHEAD) * (int64_t)sizeof(float);
-        for (int64_t i = 0; i < block.count && !given->states; i += 16) {
+        for (int64_t i = 0; i < block.count; i += 16) {
             fg_prefetch((const float *)line.in + i, ahead * piece.in_pitch);
             fg_prefetch(line_factors + i, ahead * factors.pitch);
         }
         if (fg_recurs(given))
-            recur(line_factors, line.in, line.out, block.count, held->sums + first_state);
+            recur(line_factors, line.in, line.out, block.count, held->sums);
         else
             add_exponentials(given->scan.exclusive, line.in, line.out, block.count, held);
     }
@@ -97,11 +97,32 @@ void FG_NAME(fg_scaled_across)(const void *argument, size_t item, size_t worker)
         start_recurrence(given, whole, (float *)stage.in, held.sums);
     for (int64_t done = 0; done < whole.rows;) {
         fg_cpu_block block = fg_lines_after(given, whole, done);
-        fg_piece piece = scan_piece(given, block, &stage, &held, 0);
+        fg_piece piece = scan_piece(given, block, &stage, &held);
         fg_piece_close(given, block, &piece, &stage);
         done += block.rows;
     }
     fg_end_streams();
+}
+
+/* The values of `before_shared` and `factor_shared` for a piece. */
+typedef struct shared_values {
+    _Alignas(64) float elements[FG_SCAN_STAGE_BYTES / 16];
+    float factors[FG_SCAN_STAGE_BYTES / 16];
+} shared_values;
+
+/* Leaves one state's h for the block in the stage's results. */
+static void advance_state(const fg_scan_parameters *given, fg_cpu_block block,
+                          const shared_values *shared, fg_stage *stage, double *sums)
+{
+    block.anchors = shared->elements;
+    fg_piece piece = fg_piece_open(given, block, true, stage);
+    block.anchors = shared->factors;
+    fg_factors factors = fg_factors_open(given, block, stage);
+    for (int64_t done = 0; done < block.rows; done++) {
+        int64_t row = given->scan.reverse ? block.rows - 1 - done : done;
+        fg_scan_line line = fg_piece_line((fg_kind){FG_F32}, &piece, row);
+        recur(factors.first + row * factors.pitch, line.in, line.out, block.count, sums);
+    }
 }
 
 /* Takes a piece through each of its states in turn, so that none is stored. */
@@ -111,21 +132,27 @@ void FG_NAME(fg_selective_scan)(const void *argument, size_t item, size_t worker
     const fg_scan_parameters *given = argument;
     fg_stage stage;
     fg_stage_divide(given, &stage);
-    states held;
+    double sums[FG_SCAN_WIDEST];
+    shared_values shared;
+    assert(given->piece <= FG_COUNT(shared.elements));
     /* The factors take only half of the room for positions. */
     float *terms = (float *)stage.in, *totals = (float *)stage.positions + given->piece;
     fg_cpu_block whole = fg_tiling_block(&given->tiling, item);
     const int last = given->after.rank - 1;
     for (int64_t state = 0; state < given->states; state++) {
         whole.at[last] = state;
-        start_recurrence(given, whole, terms, held.sums + state * whole.count);
+        start_recurrence(given, whole, terms, sums + state * whole.count);
     }
     for (int64_t done = 0; done < whole.rows;) {
         fg_cpu_block block = fg_lines_after(given, whole, done);
+        if (given->before_shared.step_count)
+            fg_program_fill(&given->before_shared, block, shared.elements);
+        if (given->factor_shared.step_count)
+            fg_program_fill(&given->factor_shared, block, shared.factors);
         block.anchors = stage.out;
         for (int64_t state = 0; state < given->states; state++) {
             block.at[last] = state;
-            scan_piece(given, block, &stage, &held, state * block.count);
+            advance_state(given, block, &shared, &stage, sums + state * block.count);
             fg_program_fill(&given->term, block, state ? terms : totals);
             for (int64_t i = 0; state && i < block.count * block.rows; i++)
                 totals[i] += terms[i];

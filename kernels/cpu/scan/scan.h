@@ -50,6 +50,9 @@ typedef struct fg_scan_parameters {
     fg_cpu_program factor, initial, term;
     int factor_source;
     int64_t states; /* that are summed, along the last axis */
+    /* What `before` and `factor` compute alike for every state, and take as their anchors. Either
+     * has no steps if there is no such thing. */
+    fg_cpu_program before_shared, factor_shared;
 } fg_scan_parameters;
 
 /* Lines run along the scanned axis, and each lane takes one of them. */

@@ -50,8 +50,9 @@ static fg_tiling tile_selective_scan(const fg_problem *problem)
     sums.shape[last] = 1;
     other = other < 0 ? last : other;
     int64_t most = FG_SCAN_WIDEST / problem->shape[last];
-    return fg_tile(&sums, other, fg_min(sums.shape[other], most > 16 ? most & -16 : most),
-                   problem->axis, problem->shape[problem->axis]);
+    int64_t count = most > 16 ? fg_even_part(sums.shape[other], most & -16, 16) : most;
+    return fg_tile(&sums, other, fg_min(sums.shape[other], count), problem->axis,
+                   problem->shape[problem->axis]);
 }
 
 static fg_tiling tile_scan(const fg_task *task)
@@ -256,6 +257,37 @@ static double cost(const fg_task *task, const fg_config *config)
            fg_pass_cost(target, problem, before, items) * model.totals_share;
 }
 
+/* Moves to `shared` the longest float computation in `expr` that is the same for all of a selective
+ * scan's states, and leaves FG_ANCHOR in its place. */
+static void hoist(const fg_problem *problem, fg_expr *expr, fg_expr *shared)
+{
+    bool varies[FG_MAX_INSTRUCTIONS];
+    int hoisted = -1;
+    *shared = (fg_expr){0};
+    for (int i = 0; problem->scan.sums && i < expr->count; i++) {
+        const fg_instruction *each = &expr->code[i];
+        varies[i] =
+            each->opcode == FG_LOAD && problem->slots[each->slot].strides[problem->rank - 1];
+        for (int j = 0; j < fg_opcode_arity(each->opcode); j++)
+            varies[i] |= varies[each->operands[j]];
+        if (varies[i] || !fg_opcode_is_arithmetic(each->opcode) || !fg_is_float(each->type))
+            continue;
+        fg_expr part = {0};
+        fg_expr_extract(expr, i, &part, (int[FG_MAX_INSTRUCTIONS]){0});
+        if (part.count > shared->count) {
+            *shared = part;
+            hoisted = i;
+        }
+    }
+    if (hoisted < 0)
+        return;
+    fg_expr rest = {0};
+    int copied[FG_MAX_INSTRUCTIONS] = {0};
+    copied[hoisted] = 1 + fg_expr_add(&rest, (fg_instruction){FG_ANCHOR, expr->code[hoisted].type});
+    fg_expr_extract(expr, expr->count - 1, &rest, copied);
+    *expr = rest;
+}
+
 /* Appends a launch that runs `after` on all that it computes, and gives its parameters. */
 static fg_scan_parameters *append(const fg_task *task, const char *program, const char *kernel,
                                   fg_work *work, fg_recipe *recipe)
@@ -272,12 +304,15 @@ static fg_scan_parameters *append(const fg_task *task, const char *program, cons
     given->indexed = fg_expr_uses(&problem->after, FG_POSITION);
     fg_scan_exprs exprs;
     fg_scan_part(problem, &exprs);
+    fg_expr shared[2];
+    hoist(problem, &exprs.element, &shared[0]);
+    hoist(problem, &exprs.factor, &shared[1]);
     given->source = find_source(problem, &exprs.element, given->tiling.axis);
     given->factor_source = find_source(problem, &exprs.factor, given->tiling.axis);
     given->value_sink = given->position_sink = -1;
     given->states = problem->scan.sums ? problem->shape[problem->rank - 1] : 0;
-    const fg_expr *parts[] = {&exprs.element, &exprs.factor, &exprs.initial, &exprs.term};
-    fg_cpu_program *programs[] = {&given->before, &given->factor, &given->initial, &given->term};
+    const fg_expr *parts[] = {&exprs.element, &exprs.factor, &exprs.initial, &exprs.term, &shared[0], &shared[1]};
+    fg_cpu_program *programs[] = {&given->before, &given->factor, &given->initial, &given->term, &given->before_shared, &given->factor_shared};
     for (int i = 0; i < FG_COUNT(parts); i++)
         if (parts[i]->count)
             fg_cpu_program_bind(recipe, launch, task->target, problem, parts[i], NULL, programs[i]);
