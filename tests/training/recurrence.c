@@ -110,6 +110,31 @@ static void a_selective_scan_is_one_step(void **state)
     check_selective_scan(waves[1], 37, 3, 11, true);
 }
 
+/* The CPU computes once what is the same for every state: part of an operand, or all of one. */
+static void states_share_their_common_terms(void **state)
+{
+    (void)state;
+    static const char *const operands[] = {"a, b", "decay, b"};
+    for (int level = 0; level < LEVEL_COUNT; level++)
+        for (int i = 0; i < FG_COUNT(operands); i++)
+            check_graph(&(check_options){level_name(level), "cpu_scan_across", .steps = 1},
+                        "inputs: {u: {shape: [2, 37, 96, 1]}, dt: {shape: [2, 37, 96, 1]},\n"
+                        "         B: {shape: [2, 37, 1, 16]}, C: {shape: [2, 37, 1, 16]}}\n"
+                        "constants: {A: {shape: [96, 16]}}\n"
+                        "nodes:\n"
+                        "- {op: softplus, in: dt, out: delta}\n"
+                        "- {op: sigmoid, in: delta, out: decay}\n"
+                        "- {op: mul, in: [delta, A], out: e}\n"
+                        "- {op: sigmoid, in: e, out: a}\n"
+                        "- {op: mul, in: [delta, u], out: du}\n"
+                        "- {op: mul, in: [du, B], out: b}\n"
+                        "- {op: recurrence, in: [%s], out: h, axis: 1}\n"
+                        "- {op: mul, in: [h, C], out: t}\n"
+                        "- {op: reduce_sum, in: t, out: y, axes: [3], keep_dims: false}\n"
+                        "outputs: [y]\n",
+                        operands[i]);
+}
+
 static void a_real_sized_selective_scan_stores_no_state(void **state)
 {
     (void)state;
@@ -143,8 +168,10 @@ static void states_that_are_read_elsewhere_are_stored(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_regime_on_the_cpu), cmocka_unit_test(each_regime_on_a_gpu),
+        cmocka_unit_test(each_regime_on_the_cpu),
+        cmocka_unit_test(each_regime_on_a_gpu),
         cmocka_unit_test(a_selective_scan_is_one_step),
+        cmocka_unit_test(states_share_their_common_terms),
         cmocka_unit_test(a_real_sized_selective_scan_stores_no_state),
         cmocka_unit_test(states_that_are_read_elsewhere_are_stored)};
     return cmocka_run_group_tests(tests, NULL, NULL);

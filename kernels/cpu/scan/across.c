@@ -67,20 +67,35 @@ FG_INLINE void scan_lanes(fg_kind kind, bool exclusive, fg_scan_line line, int64
         line.positions[i + lane] = result.positions[lane];
 }
 
+/* Scans `count` 32-bit elements of a line, from `first` on. */
+FG_INLINE void scan_stretch(fg_kind kind, bool exclusive, fg_scan_line line, int64_t first,
+                            int64_t count, int64_t position, states *held)
+{
+    line = (fg_scan_line){(const float *)line.in + first, (float *)line.out + first,
+                          line.positions + (kind.indexed ? first : 0)};
+    if (accumulates_reals(kind))
+        scan_reals(kind, exclusive, line.in, line.out, count, held->reals + first);
+    else
+        scan_lanes(kind, exclusive, line, count, position, held->lanes + first / FG_LANES);
+}
+
 FG_INLINE void scan_lines(fg_kind kind, fg_scan scan, const fg_piece *piece,
                           const fg_cpu_block *block, states *held)
 {
     int64_t count = block->count, rows = block->rows, origin = block->at[block->row_axis];
+    bool apart = piece->in_pitch != count;
+    int64_t step = apart ? FG_STRETCH_ACROSS : count;
     for (int64_t done = 0; done < rows; done++) {
         int64_t row = scan.reverse ? rows - 1 - done : done;
         fg_scan_line line = fg_piece_line(kind, piece, row);
-        if (accumulates_reals(kind))
-            scan_reals(kind, scan.exclusive, line.in, line.out, count, held->reals);
-        else if (kind.type != FG_I64)
-            scan_lanes(kind, scan.exclusive, line, count, origin + row, held->lanes);
-        else
-            for (int64_t i = 0; i < count; i++)
-                fg_scan_one(kind, scan.exclusive, line, i, origin + row, &held->longs[i]);
+        for (int64_t i = 0; kind.type == FG_I64 && i < count; i++)
+            fg_scan_one(kind, scan.exclusive, line, i, origin + row, &held->longs[i]);
+        for (int64_t i = 0; kind.type != FG_I64 && i < count; i += step) {
+            int64_t stretch = fg_min(count - i, step);
+            if (apart)
+                fg_prefetch_below(scan, (const float *)line.in + i, piece->in_pitch, stretch);
+            scan_stretch(kind, scan.exclusive, line, i, stretch, origin + row, held);
+        }
     }
 }
 

@@ -35,11 +35,11 @@ FG_INLINE fg_floats result_at(const states *held, int64_t i)
     return fg_load(held->exponents + i) + fg_logarithm(sums);
 }
 
-static void add_exponentials(bool exclusive, const float *in, float *out, int64_t count,
-                             states *held)
+static void add_exponentials(bool exclusive, const float *in, float *out, int64_t first,
+                             int64_t end, states *held)
 {
-    for (int64_t i = 0; i < count; i += FG_LANES) {
-        int64_t lanes = fg_min(count - i, FG_LANES);
+    for (int64_t i = first; i < end; i += FG_LANES) {
+        int64_t lanes = fg_min(end - i, FG_LANES);
         if (exclusive)
             fg_store_part(FG_F32, out + i, result_at(held, i), lanes);
         fg_floats x = fg_load_part(FG_F32, in + i, lanes), exponent = fg_load(held->exponents + i);
@@ -60,23 +60,23 @@ static void add_exponentials(bool exclusive, const float *in, float *out, int64_
 static fg_piece scan_piece(const fg_scan_parameters *given, fg_cpu_block block, fg_stage *stage,
                            states *held)
 {
-    enum { LINES_AHEAD = 2 };
     fg_piece piece = fg_piece_open(given, block, true, stage);
     fg_factors factors = fg_factors_open(given, block, stage);
     for (int64_t done = 0; done < block.rows; done++) {
         int64_t row = given->scan.reverse ? block.rows - 1 - done : done;
         fg_scan_line line = fg_piece_line((fg_kind){FG_F32}, &piece, row);
         const float *line_factors = factors.first + row * factors.pitch;
-        /* Prefetchers do not follow a strip of columns. */
-        int64_t ahead = (given->scan.reverse ? -LINES_AHEAD : LINES_AHEAD) * (int64_t)sizeof(float);
-        for (int64_t i = 0; i < block.count; i += 16) {
-            fg_prefetch((const float *)line.in + i, ahead * piece.in_pitch);
-            fg_prefetch(line_factors + i, ahead * factors.pitch);
+        const float *in = line.in;
+        float *out = line.out;
+        for (int64_t i = 0; i < block.count; i += FG_STRETCH_ACROSS) {
+            int64_t count = fg_min(block.count - i, FG_STRETCH_ACROSS);
+            fg_prefetch_below(given->scan, in + i, piece.in_pitch, count);
+            fg_prefetch_below(given->scan, line_factors + i, factors.pitch, count);
+            if (fg_recurs(given))
+                recur(line_factors + i, in + i, out + i, count, held->sums + i);
+            else
+                add_exponentials(given->scan.exclusive, in, out, i, i + count, held);
         }
-        if (fg_recurs(given))
-            recur(line_factors, line.in, line.out, block.count, held->sums);
-        else
-            add_exponentials(given->scan.exclusive, line.in, line.out, block.count, held);
     }
     return piece;
 }

@@ -151,3 +151,14 @@ FG_INLINE void fg_line_prefetch(fg_kind kind, fg_scan_line line, int64_t ahead, 
     for (int i = 0; i < count && kind.indexed; i += 8)
         fg_prefetch(line.positions, 8 * (ahead + i));
 }
+
+/* Prefetchers do not follow a strip of columns, and asking for a whole line at once hardly helps.
+ * So a line is taken in stretches, and each asks for its place in a later line. */
+enum { FG_STRETCH_ACROSS = 64 };
+
+FG_INLINE void fg_prefetch_below(fg_scan scan, const float *stretch, int64_t pitch, int64_t count)
+{
+    enum { LINES_AHEAD = 2 };
+    for (int64_t i = 0; i < count; i += 16)
+        fg_prefetch(stretch + i, (scan.reverse ? -4 : 4) * LINES_AHEAD * pitch);
+}
