@@ -311,8 +311,10 @@ static fg_scan_parameters *append(const fg_task *task, const char *program, cons
     given->factor_source = find_source(problem, &exprs.factor, given->tiling.axis);
     given->value_sink = given->position_sink = -1;
     given->states = problem->scan.sums ? problem->shape[problem->rank - 1] : 0;
-    const fg_expr *parts[] = {&exprs.element, &exprs.factor, &exprs.initial, &exprs.term, &shared[0], &shared[1]};
-    fg_cpu_program *programs[] = {&given->before, &given->factor, &given->initial, &given->term, &given->before_shared, &given->factor_shared};
+    const fg_expr *parts[] = {&exprs.element, &exprs.factor, &exprs.initial,
+                              &exprs.term,    &shared[0],    &shared[1]};
+    fg_cpu_program *programs[] = {&given->before, &given->factor,        &given->initial,
+                                  &given->term,   &given->before_shared, &given->factor_shared};
     for (int i = 0; i < FG_COUNT(parts); i++)
         if (parts[i]->count)
             fg_cpu_program_bind(recipe, launch, task->target, problem, parts[i], NULL, programs[i]);
