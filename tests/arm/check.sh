@@ -55,12 +55,15 @@ ninja -C "$folder/build" --quiet fusegraph
 python3 "$root/tests/arm/registers.py" "$folder"/build/kernels/libkernels_neon.a
 
 run_on() {
-    core=$1
-    shift
-    QEMU_CPU=$core meson test -C "$folder/build" --print-errorlogs --timeout-multiplier 4 "$@"
+    core=$1 levels=$2
+    shift 2
+    QEMU_CPU=$core FUSEGRAPH_TEST_PASS_OVER=$levels \
+        meson test -C "$folder/build" --print-errorlogs --timeout-multiplier 4 "$@"
 }
 
-# Only the kernels for bytes differ between the two.
+# Only the kernels for bytes differ between the two. On the plain core the middle level would repeat
+# the best one. The portable kernels are tested natively.
 set -- cpu_grouped cpu_matmul cpu_dense cpu_chain codes
-run_on cortex-a53 cpu_winograd cpu_scan "$@" cpu_attention cpu_lines cpu_narrow cpu_basic cpu_program
-run_on max,sve=off,pauth=off "$@"
+run_on cortex-a53 'cpu:portable cpu:avx2' cpu_winograd cpu_scan "$@" cpu_attention cpu_lines \
+    cpu_narrow cpu_basic cpu_program
+run_on max,sve=off,pauth=off cpu:portable "$@"

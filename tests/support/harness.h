@@ -30,7 +30,8 @@ typedef struct check_options {
 
 /* `format` gives the graph without its `fusegraph: 1` line. Constants without values are seeded.
  * With FUSEGRAPH_TEST_DEVICE set (to "cuda" or "hip"), GPU targets run on that device instead, and
- * a solver that does not apply there is passed over. Gives whether the graph ran. */
+ * a solver that does not apply there is passed over. FUSEGRAPH_TEST_PASS_OVER lists masked CPU
+ * levels to leave out, where time is short. Gives false if the solver did not apply. */
 bool check_graph(const check_options *options, const char *format, ...) FG_PRINTF(2);
 
 /* For a configuration that suits one target alone, and that the solver need not offer: the device

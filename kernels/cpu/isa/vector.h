@@ -22,9 +22,9 @@ enum { FG_ISAS(FG_CONSTANTS, ) };
 
 enum { FG_PANEL_WIDTH = FG_PANEL_VECTORS * FG_LANES };
 
-/* Kernels are specialised by inlining and unrolling, and are right without either. Under
- * AddressSanitizer the copies would be slow to compile and would check nothing more. */
-#if defined(__SANITIZE_ADDRESS__)
+/* Kernels are specialised by inlining and unrolling, and are right without either. Under a
+ * sanitizer the copies would be slow to compile and would check nothing more. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define FG_INLINE static inline
 #define FG_UNROLL
 #else
