@@ -63,7 +63,7 @@ run_on() {
 
 # Only the kernels for bytes differ between the two. On the plain core the middle level would repeat
 # the best one. The portable kernels are tested natively.
-set -- cpu_grouped cpu_matmul cpu_dense cpu_chain codes
-run_on cortex-a53 'cpu:portable cpu:avx2' cpu_winograd cpu_scan "$@" cpu_attention cpu_lines \
-    cpu_narrow cpu_basic cpu_program
+set -- cpu_matmul cpu_dense codes
+run_on cortex-a53 'cpu:portable cpu:avx2' cpu_winograd cpu_scan cpu_grouped "$@" cpu_chain \
+    cpu_attention cpu_lines cpu_narrow cpu_basic cpu_program
 run_on max,sve=off,pauth=off cpu:portable "$@"
