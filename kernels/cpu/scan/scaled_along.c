@@ -20,8 +20,10 @@ FG_INLINE doubles widened(const float *from)
 {
     half_floats narrow;
     memcpy(&narrow, from, sizeof narrow);
-#ifdef __AVX512F__
+#if defined(__AVX512F__)
     return _mm512_cvtps_pd(narrow);
+#elif defined(__AVX2__)
+    return _mm256_cvtps_pd(narrow);
 #else
     return __builtin_convertvector(narrow, doubles);
 #endif
@@ -47,13 +49,21 @@ FG_INLINE void store_narrowed(float *to, doubles wide)
 /* Moves each lane `span` further in scan order. The first ones get `entering`. */
 FG_INLINE doubles delayed(bool reverse, doubles v, int span, double entering)
 {
+    doubles outside = entering - (doubles){0};
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    doubles by_two = reverse ? _mm256_permute2f128_pd(v, outside, 0x21)
+                             : _mm256_permute2f128_pd(outside, v, 0x21);
+    if (span == 2)
+        return by_two;
+    return reverse ? _mm256_shuffle_pd(v, by_two, 5) : _mm256_shuffle_pd(by_two, v, 5);
+#else
     fg_ints sources = fg_lane_numbers() + (reverse ? 2 * span : -2 * span);
-    fg_floats outside = (fg_floats)(entering - (doubles){0});
 #ifdef __AVX512F__
-    return (doubles)_mm512_permutex2var_ps((fg_floats)v, (__m512i)sources, outside);
+    return (doubles)_mm512_permutex2var_ps((fg_floats)v, (__m512i)sources, (fg_floats)outside);
 #else
     fg_floats moved = fg_permute((fg_floats)v, sources & (FG_LANES - 1));
-    return (doubles)fg_select((sources & ~(FG_LANES - 1)) == 0, moved, outside);
+    return (doubles)fg_select((sources & ~(FG_LANES - 1)) == 0, moved, (fg_floats)outside);
+#endif
 #endif
 }
 
