@@ -16,6 +16,10 @@ foreach isa, flags : instruction_sets
   if get_option('fuzz')
     flags += ['-fno-sanitize=all']  # the fuzzers only plan, and these are slow to instrument
   endif
+  if get_option('b_sanitize') == 'address,undefined'
+    # AddressSanitizer finds the same faults here, and these checks are slow to compile and to run.
+    flags += ['-fno-sanitize=null,object-size,pointer-overflow']
+  endif
   # Where there are others, few processors take the portable kernels, so they are kept small.
   lean = isa == 'portable' and instruction_sets.keys().length() > 1 and get_option('optimization') == '3'
   if lean

@@ -3,7 +3,7 @@ foreach name : ['any_conv', 'attention', 'basic', 'chain', 'direct', 'extremes',
   'lines', 'matmul', 'winograd']
   test('gpu_' + name, executable('test_gpu_' + name, name + '.c', dependencies: support_dep),
     suite: ['gpu'] + (name == 'extremes' ? ['accuracy'] : [])
-      + (name in ['basic', 'extremes', 'gemm', 'resized'] ? [] : ['families']),
+      + (name in ['basic', 'extremes', 'resized'] ? [] : ['families']),
     env: simulator_env,
     depends: simulator_libraries, timeout: 600, priority: name in ['extremes', 'winograd'] ? 1 : 0)
 endforeach
