@@ -17,7 +17,7 @@ foreach isa, flags : instruction_sets
     flags += ['-fno-sanitize=all']  # the fuzzers only plan, and these are slow to instrument
   endif
   if get_option('b_sanitize') == 'address,undefined'
-    # AddressSanitizer finds the same faults here, and these checks are slow to compile and to run.
+    # These are slow to compile and to run. AddressSanitizer still finds any access that they spoil.
     flags += ['-fno-sanitize=null,object-size,pointer-overflow']
   endif
   # Where there are others, few processors take the portable kernels, so they are kept small.
