@@ -12,7 +12,8 @@ enum { LANES, DEPTH, SEGMENTS, NARROWER, FEWER };
 
 /* A segment adds its tiles one by one, which has to stop somewhere for accuracy's sake. */
 enum { MAX_ROUNDS = 1024 };
-enum { LARGEST_TEAM = 32 }; /* it shuffles within a wave */
+enum { DEEP_ELEMENTS = 64 }; /* a thread takes at a time */
+enum { LARGEST_TEAM = 32 };  /* it shuffles within a wave */
 
 static int widest_pack(const fg_problem *problem)
 {
@@ -80,6 +81,17 @@ static bool is_short_recurrence(const fg_problem *problem)
            fg_dtype_size(problem->slots[fg_problem_result(problem)].dtype) == 2;
 }
 
+/* Whether a unit should run one work-group, whose threads fill their registers with elements. Only
+ * its own next round then covers its waiting, so the columns must be long. RDNA would spill. */
+static bool is_deep(const fg_task *task)
+{
+    enum { LEAST_LENGTH = 512 };
+    const fg_problem *problem = task->problem;
+    return task->target->vendor == FG_VENDOR_NVIDIA && is_short_recurrence(problem) &&
+           fg_gpu_scan_packs(problem, 4) == 4 && widest_pack(problem) >= 4 &&
+           problem->shape[problem->axis] >= LEAST_LENGTH;
+}
+
 static bool applies(const fg_task *task, fg_reason *why)
 {
     return task->problem->axis != task->problem->rank - 1 ||
@@ -90,7 +102,9 @@ static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
 {
     const fg_problem *problem = task->problem;
     int narrower = 0, count = 0, width = widest_pack(problem);
-    while (fg_scan_is_scaled(problem) && width > 4 && team_size(problem, width) < LARGEST_TEAM) {
+    bool deep = is_deep(task);
+    while (fg_scan_is_scaled(problem) && !deep && width > 4 &&
+           team_size(problem, width) < LARGEST_TEAM) {
         width /= 2;
         narrower++;
     }
@@ -101,7 +115,9 @@ static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
     /* A selective scan has few threads in all, which small work-groups spread more evenly. */
     int fewer = problem->scan.sums;
     /* Joining a recurrence's parts takes as long as reading 16-bit elements, unless it is rare. */
-    if (is_short_recurrence(problem) && depth == 4) {
+    if (deep) {
+        depth = DEEP_ELEMENTS / width;
+    } else if (is_short_recurrence(problem) && depth == 4) {
         depth = 8;
         fewer = 1;
     }
@@ -137,6 +153,7 @@ FG_COST_TERMS struct {
     double narrow_loss;     /* of that, over the threads in a line */
     double join_us;         /* for each round of adding earlier segments' totals */
     double short_step_work; /* of a 16-bit recurrence, in operations of the vector lanes */
+    double deep_step_work;
     /* A selective scan's. */
     double state_work;     /* for each element, in operations of the vector lanes */
     double parts_slowdown; /* where threads share a column */
@@ -145,6 +162,7 @@ FG_COST_TERMS struct {
            .narrow_loss = 0.8,
            .join_us = 0.1,
            .short_step_work = 100,
+           .deep_step_work = 60,
            .state_work = 60,
            .parts_slowdown = 1.65,
            .round_us = 1.2};
@@ -174,8 +192,9 @@ static double cost(const fg_task *task, const fg_config *config)
     if (is_short_recurrence(problem)) {
         const fg_target *target = task->target;
         double busiest = (double)fg_round_up(cut.groups, target->units) / (double)cut.groups;
-        scanning = fmax(scanning, busiest * (double)fg_problem_count(problem) *
-                                      model.short_step_work / target->vector_rate);
+        double work = is_deep(task) ? model.deep_step_work : model.short_step_work;
+        scanning = fmax(scanning,
+                        busiest * (double)fg_problem_count(problem) * work / target->vector_rate);
     }
     if (config->values[SEGMENTS] == 1)
         return scanning;
