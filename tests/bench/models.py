@@ -31,7 +31,7 @@ import quantize
 TOLERANCES = {"f32": 1e-4, "f16": 3e-3, "bf16": 3e-2}
 QUANTIZED_ROWS = [(name, 1) for name in ("resnet50", "mobilenetv2_100", "detector", "bert")]
 QUANTIZED_MARGIN = 1.25
-QUEUED_CALLS = 10
+QUEUED_CALLS = 50
 
 
 def parse_options():

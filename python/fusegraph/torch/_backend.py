@@ -37,12 +37,15 @@ class _Sized:
     def _divide(self) -> None:
         self._watched = self._program.divide(self._weights)
         self._built: dict[tuple[int, ...], tuple[Watch, Callable[..., Any]]] = {}
+        self._latest: tuple[int, ...] = ()
         self._streaks: collections.Counter[int] = collections.Counter()
 
     def _find(self, operands: Sequence[Any]) -> Callable[..., Any]:
         weights = list(map(operands.__getitem__, self._watched))
-        key = tuple(map(_address, weights))
-        watch, function = self._built.get(key, (None, None))
+        watch, function = self._built.get(self._latest, (None, None))
+        if not watch or not watch.is_of(weights):
+            self._latest = tuple(map(_address, weights))
+            watch, function = self._built.get(self._latest, (None, None))
         changed = set(watch.changes(weights)) if watch else set()
         if function and not changed:
             self._streaks.clear()
@@ -51,7 +54,7 @@ class _Sized:
             if lost := other_watch.losses():
                 changed.update(lost)
                 del self._built[other]
-        self._built.pop(key, None)
+        self._built.pop(self._latest, None)
         self._streaks.update(self._watched[i] for i in changed)
         if restless := {i for i, count in self._streaks.items() if count >= _RESTLESS}:
             _log.info("%d weights keep changing, and are now read at each call", len(restless))
@@ -59,7 +62,7 @@ class _Sized:
             self._divide()
             return self._find(operands)
         function = self._program.build(operands, self._options)
-        self._built[key] = Watch(weights), function
+        self._built[self._latest] = Watch(weights), function
         return function
 
     def can_run(self, arguments: Sequence[Any]) -> bool:

@@ -17,6 +17,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 _SAMPLES = 16
 _is_marked = torch._C._is_cow_tensor
+_storage = torch.Tensor.untyped_storage
 _counter = itertools.count(1)
 _marks = WeakIdKeyDictionary()  # for each storage, the number of its latest mark
 _latest_mark = 0
@@ -43,6 +44,12 @@ def _sample(tensor: Any) -> object:
     return 0 if tensor.is_inference() else tensor._version, chosen.tolist()
 
 
+def _fills_storage(tensor: Any) -> bool:
+    """Then no tensor of its shape and strides can lie anywhere else in that storage."""
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return bool((last + 1) * tensor.itemsize == _storage(tensor).nbytes())
+
+
 class Watch:
     """Some tensors as they were when it was made."""
 
@@ -52,7 +59,17 @@ class Watch:
         self._samples = {i: _sample(t) for i, t in enumerate(tensors) if marks[i] is None}
         self._marks = marks
         self._storages = [weakref.ref(tensor.untyped_storage()) for tensor in tensors]
+        self._identities = [id(storage()) for storage in self._storages]
+        self._offsets = {
+            i: t.storage_offset() for i, t in enumerate(tensors) if not _fills_storage(t)
+        }
         self._checked_at = _latest_mark
+
+    def is_of(self, tensors: Sequence[Any]) -> bool:
+        """Whether they lie where its own did. This is far quicker than taking their addresses."""
+        return list(map(id, map(_storage, tensors))) == self._identities and all(
+            tensors[i].storage_offset() == offset for i, offset in self._offsets.items()
+        )
 
     def changes(self, tensors: Sequence[Any]) -> list[int]:
         """Which of them have been written or replaced since."""
