@@ -64,6 +64,52 @@ static void each_regime_on_the_cpu(void **state)
     }
 }
 
+static void check_bare_halves(const char *where, const regime *in, const char *type, bool reverse)
+{
+    check_graph(&(check_options){where, in->solver, .steps = 1},
+                "inputs: {a: {shape: [%s], dtype: %s}, b: {shape: [%s], dtype: %s},\n"
+                "         h0: {shape: [%s]}}\n"
+                "nodes: [{op: recurrence, in: [a, b, h0], out: y, axis: %d, reverse: %s}]\n"
+                "outputs: [y]\n",
+                in->shape, type, in->shape, type, in->initial, in->axis, truth[reverse]);
+}
+
+/* With nothing fused, these are scanned where they lie. A GPU takes long columns deeply. */
+static void sixteen_bits_alone(void **state)
+{
+    (void)state;
+    static const char *const types[] = {"f16", "bf16"};
+    for (int i = 0; i < 4 * LEVEL_COUNT; i++) {
+        const char *where = level_name(i / 4), *type = types[i % 2];
+        for (int j = 0; j < FG_COUNT(cpu_regimes); j++)
+            check_bare_halves(where, &cpu_regimes[j], type, i & 2);
+        check_bare_halves(where, &(regime){"cpu_scan_across", "3, 5, 4099", "3, 1, 4099", 1}, type,
+                          i & 2);
+    }
+    check_bare_halves("sm_90", &(regime){"gpu_scan_columns", "1, 601, 24", "1, 1, 24", 1}, "f16",
+                      true);
+    check_bare_halves("sm_90", &(regime){"gpu_scan_columns", "2, 520, 12", "2, 1, 12", 1}, "bf16",
+                      false);
+}
+
+static void a_state_comes_back_from_beyond_f32(void **state)
+{
+    (void)state;
+    char factors[2048] = "";
+    for (int i = 0, used = 0; i < 128; i++)
+        used += snprintf(factors + used, sizeof factors - (size_t)used, "%s, ",
+                         i % 50 / 2 == 9 ? "1e30"
+                         : i % 50 == 20  ? "0"
+                                         : "0.5");
+    for (int level = 0; level < LEVEL_COUNT; level++)
+        check_graph(&(check_options){level_name(level), "cpu_scan_along", .steps = 1},
+                    "inputs: {b: {shape: [128], dtype: bf16}}\n"
+                    "constants: {a: {shape: [128], dtype: bf16, values: [%s]}}\n"
+                    "nodes: [{op: recurrence, in: [a, b], out: y, axis: 0}]\n"
+                    "outputs: [y]\n",
+                    factors);
+}
+
 static void each_regime_on_a_gpu(void **state)
 {
     (void)state;
@@ -169,6 +215,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_regime_on_the_cpu),
+        cmocka_unit_test(sixteen_bits_alone),
+        cmocka_unit_test(a_state_comes_back_from_beyond_f32),
         cmocka_unit_test(each_regime_on_a_gpu),
         cmocka_unit_test(a_selective_scan_is_one_step),
         cmocka_unit_test(states_share_their_common_terms),

@@ -93,7 +93,8 @@ FG_INLINE void scan_lines(fg_kind kind, fg_scan scan, const fg_piece *piece,
         for (int64_t i = 0; kind.type != FG_I64 && i < count; i += step) {
             int64_t stretch = fg_min(count - i, step);
             if (apart)
-                fg_prefetch_below(scan, (const float *)line.in + i, piece->in_pitch, stretch);
+                fg_prefetch_below(FG_F32, scan, (const float *)line.in + i, piece->in_pitch,
+                                  stretch);
             scan_stretch(kind, scan.exclusive, line, i, stretch, origin + row, held);
         }
     }

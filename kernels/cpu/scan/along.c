@@ -1,36 +1,21 @@
 /* Long rows. Each vector of a row is scanned within itself, in log2(FG_LANES) steps, and then
  * joined to the state so far. */
+#include "kernels/cpu/scan/lanes.h"
 #include "kernels/cpu/scan/stage.h"
 
 enum { PREFETCH_ELEMENTS = 512 };
 
-#define FOUR(f, v, lane) (v)[f(lane)], (v)[f(lane + 1)], (v)[f(lane + 2)], (v)[f(lane + 3)]
-#define PERMUTE(v, f) ((fg_floats){FG_EACH_QUAD(FOUR, f, v)})
-#define MIRRORED(lane) (FG_LANES - 1 - (lane))
-#define LAST(lane) (FG_LANES - 1)
-#define PREVIOUS(lane) ((lane) ? (lane)-1 : 0)
-#define END_OF_LOWER_RUN(lane) ((lane)&span ? ((lane) & -span) - 1 : (lane))
-
-FG_INLINE fg_floats mirrored(bool reverse, fg_floats v)
-{
-    return reverse ? PERMUTE(v, MIRRORED) : v;
-}
-
-FG_INLINE fg_floats last_lane(fg_floats v) { return PERMUTE(v, LAST); }
-
 /* Moves each lane up by one; the first comes from `entering`. */
 FG_INLINE fg_floats delayed(fg_floats v, fg_floats entering)
 {
-    return fg_select(fg_lane_numbers() == 0, entering, PERMUTE(v, PREVIOUS));
+    return fg_select(fg_lane_numbers() == 0, entering, fg_previous_lanes(v));
 }
 
 /* Joins scanned runs of `span` lanes in pairs. A maximum or minimum may meet itself unharmed. */
 FG_INLINE fg_floats join_runs(fg_kind kind, fg_floats v, int span)
 {
-    fg_floats lower = PERMUTE(v, END_OF_LOWER_RUN);
-    if (!fg_selects(kind))
-        lower = fg_select((fg_lane_numbers() & span) != 0, lower, fg_empty_states(kind).values);
-    return fg_combine(kind, lower, v);
+    fg_floats outside = fg_selects(kind) ? v : fg_empty_states(kind).values;
+    return fg_combine(kind, fg_end_of_lower_run(v, span, outside), v);
 }
 
 FG_INLINE fg_floats scan_within(fg_kind kind, fg_floats v)
@@ -59,13 +44,36 @@ FG_INLINE int64_t index_after(stretch part, int64_t done, int64_t width)
 /* `steps` count elements in scan order, and are negative where the `carried` position holds. */
 FG_INLINE void store_positions(stretch part, int64_t i, fg_ints steps, int64_t carried)
 {
-    steps = (fg_ints)mirrored(part.reverse, (fg_floats)steps);
+    steps = (fg_ints)fg_mirrored(part.reverse, (fg_floats)steps);
     for (int half = 0; half < 2; half++) {
         fg_longs wide = fg_half_as_longs(steps, half), earlier = wide < 0;
         wide = part.reverse ? part.origin + part.count - 1 - wide : part.origin + wide;
         wide = (wide & ~earlier) | (carried & earlier);
         memcpy(part.line.positions + i + half * FG_LANES / 2, &wide, sizeof wide);
     }
+}
+
+/* A float sum's vectors go several at a time, or the processor would wait for each one's steps.
+ * `*state` is the stretch's sum so far. Gives the elements that are done. */
+FG_INLINE int64_t add_together(stretch part, fg_floats entering, fg_floats *state)
+{
+    enum { TOGETHER = 4 };
+    const fg_kind kind = {FG_F32, FG_SUM};
+    int64_t done = 0;
+    for (; done + TOGETHER * FG_LANES <= part.count; done += TOGETHER * FG_LANES) {
+        fg_line_prefetch(kind, part.line, done + PREFETCH_ELEMENTS, TOGETHER * FG_LANES);
+        fg_floats sums[TOGETHER];
+        FG_EACH (k, TOGETHER)
+            sums[k] = fg_load((const float *)part.line.in + done + k * FG_LANES);
+        FG_EACH (level, __builtin_ctz(FG_LANES))
+            FG_EACH (k, TOGETHER)
+                sums[k] = join_runs(kind, sums[k], 1 << level);
+        FG_EACH (k, TOGETHER) {
+            fg_store((float *)part.line.out + done + k * FG_LANES, entering + (*state + sums[k]));
+            *state += fg_last_lane(sums[k]);
+        }
+    }
+    return done;
 }
 
 /* Scans the whole vectors of a stretch and gives their length. A sum of floats starts from zero and
@@ -78,12 +86,13 @@ FG_INLINE int64_t scan_vectors(fg_kind kind, stretch part, fg_carry *carry)
     const int64_t carried = carry->position;
     fg_floats state = offset ? fg_splat(0) : entering, step = (fg_floats)fg_splat_int(-1);
     fg_ints counter = fg_lane_numbers();
-    int64_t done = 0;
+    int64_t done =
+        offset && !part.reverse && !part.exclusive ? add_together(part, entering, &state) : 0;
     for (; done + FG_LANES <= part.count; done += FG_LANES, counter += FG_LANES) {
         int64_t i = index_after(part, done, FG_LANES);
         fg_line_prefetch(kind, part.line,
                          i + (part.reverse ? -PREFETCH_ELEMENTS : PREFETCH_ELEMENTS), FG_LANES);
-        fg_floats x = mirrored(part.reverse, fg_load((const float *)part.line.in + i));
+        fg_floats x = fg_mirrored(part.reverse, fg_load((const float *)part.line.in + i));
         /* In most long rows a new maximum or minimum is rare. */
         if (fg_selects(kind) && !fg_any(fg_later_wins(kind, state, x))) {
             fg_store((float *)part.line.out + i, state);
@@ -98,12 +107,12 @@ FG_INLINE int64_t scan_vectors(fg_kind kind, stretch part, fg_carry *carry)
             fg_floats joined = fg_combine(latest, step, steps);
             store_positions(part, i, (fg_ints)(part.exclusive ? delayed(joined, step) : joined),
                             carried);
-            step = fg_combine(latest, step, last_lane(steps));
+            step = fg_combine(latest, step, fg_last_lane(steps));
         }
         values = part.exclusive ? delayed(values, state) : values;
         fg_store((float *)part.line.out + i,
-                 mirrored(part.reverse, offset ? entering + values : values));
-        state = fg_combine(kind, state, last_lane(within));
+                 fg_mirrored(part.reverse, offset ? entering + values : values));
+        state = fg_combine(kind, state, fg_last_lane(within));
     }
     carry->real = offset ? carry->real + state[0] : state[0];
     carry->integer = ((fg_ints)state)[0];

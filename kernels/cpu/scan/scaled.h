@@ -3,13 +3,14 @@
 #pragma once
 
 #include "kernels/cpu/functions.h"
+#include "kernels/cpu/scan/doubles.h"
 #include "kernels/cpu/scan/stage.h"
 
 /* How far an element may pass the one that exponentials are taken about. */
 #define FG_LARGEST_RISE 4.0f
 
 typedef struct fg_factors {
-    const float *first;
+    const void *first;
     int64_t pitch;
 } fg_factors;
 
@@ -29,10 +30,10 @@ static inline void fg_program_fill(const fg_cpu_program *program, fg_cpu_block b
 static inline fg_factors fg_factors_open(const fg_scan_parameters *given, fg_cpu_block block,
                                          fg_stage *stage)
 {
-    fg_factors factors = {(const float *)stage->positions, block.count};
+    fg_factors factors = {stage->positions, block.count};
     if (given->factor_source >= 0)
         factors.first =
-            fg_piece_in_slot(given, &block, given->factor_source, FG_F32, &factors.pitch);
+            fg_piece_in_slot(given, &block, given->factor_source, given->stored, &factors.pitch);
     else if (fg_recurs(given))
         fg_program_fill(&given->factor, block, (float *)stage->positions);
     return factors;

@@ -2,7 +2,7 @@
 #include "kernels/cpu/scan/scaled.h"
 
 typedef struct states {
-    double sums[FG_SCAN_WIDEST];
+    double sums[FG_SCAN_WIDEST_HALVES];
     float exponents[FG_SCAN_WIDEST]; /* logcumsumexp: what the sums' terms were taken about */
 } states;
 
@@ -16,12 +16,33 @@ static void start_recurrence(const fg_scan_parameters *given, fg_cpu_block block
         sums[i] = room[i];
 }
 
-FG_INLINE void recur(const float *restrict factors, const float *restrict in, float *restrict out,
-                     int64_t count, double *restrict sums)
+FG_INLINE fg_floats recur_vector(fg_floats a, fg_floats b, double *sums)
 {
-    for (int64_t i = 0; i < count; i++) {
-        sums[i] = factors[i] * sums[i] + in[i];
-        out[i] = (float)sums[i];
+    float factors[FG_LANES], values[FG_LANES];
+    fg_doubles h[2];
+    fg_store(factors, a);
+    fg_store(values, b);
+    FG_EACH (half, 2) {
+        const int at = half * FG_WIDE_LANES;
+        memcpy(&h[half], sums + at, sizeof h[half]);
+        h[half] = fg_wide_fma(fg_widened(factors + at), h[half], fg_widened(values + at));
+        memcpy(sums + at, &h[half], sizeof h[half]);
+    }
+    return fg_narrowed(h[0], h[1]);
+}
+
+FG_INLINE void recur(fg_dtype dtype, const void *factors, const void *in, void *out, int64_t count,
+                     double *sums)
+{
+    int64_t i = 0;
+    for (; i + FG_LANES <= count; i += FG_LANES)
+        fg_store_as(dtype, fg_element_at(dtype, out, i),
+                    recur_vector(fg_load_as(dtype, fg_element_at(dtype, factors, i)),
+                                 fg_load_as(dtype, fg_element_at(dtype, in, i)), sums + i));
+    for (; i < count; i++) {
+        sums[i] = fg_load_part(dtype, fg_element_at(dtype, factors, i), 1)[0] * sums[i] +
+                  fg_load_part(dtype, fg_element_at(dtype, in, i), 1)[0];
+        fg_store_part(dtype, fg_element_at(dtype, out, i), fg_splat((float)sums[i]), 1);
     }
 }
 
@@ -56,29 +77,27 @@ static void add_exponentials(bool exclusive, const float *in, float *out, int64_
     }
 }
 
-/* Opens the block's piece and scans it. */
-static fg_piece scan_piece(const fg_scan_parameters *given, fg_cpu_block block, fg_stage *stage,
-                           states *held)
+FG_INLINE void scan_lines(fg_dtype dtype, const fg_scan_parameters *given,
+                          const fg_cpu_block *block, const fg_piece *piece, fg_factors factors,
+                          states *held)
 {
-    fg_piece piece = fg_piece_open(given, block, true, stage);
-    fg_factors factors = fg_factors_open(given, block, stage);
-    for (int64_t done = 0; done < block.rows; done++) {
-        int64_t row = given->scan.reverse ? block.rows - 1 - done : done;
-        fg_scan_line line = fg_piece_line((fg_kind){FG_F32}, &piece, row);
-        const float *line_factors = factors.first + row * factors.pitch;
-        const float *in = line.in;
-        float *out = line.out;
-        for (int64_t i = 0; i < block.count; i += FG_STRETCH_ACROSS) {
-            int64_t count = fg_min(block.count - i, FG_STRETCH_ACROSS);
-            fg_prefetch_below(given->scan, in + i, piece.in_pitch, count);
-            fg_prefetch_below(given->scan, line_factors + i, factors.pitch, count);
-            if (fg_recurs(given))
-                recur(line_factors + i, in + i, out + i, count, held->sums + i);
+    for (int64_t done = 0; done < block->rows; done++) {
+        int64_t row = given->scan.reverse ? block->rows - 1 - done : done;
+        fg_scan_line line = fg_piece_line((fg_kind){dtype}, piece, row);
+        for (int64_t i = 0; i < block->count; i += FG_STRETCH_ACROSS) {
+            int64_t count = fg_min(block->count - i, FG_STRETCH_ACROSS);
+            const void *factor = fg_element_at(dtype, factors.first, row * factors.pitch + i);
+            const void *in = fg_element_at(dtype, line.in, i);
+            void *out = fg_element_at(dtype, line.out, i);
+            fg_prefetch_below(dtype, given->scan, in, piece->in_pitch, count);
+            fg_prefetch_below(dtype, given->scan, factor, factors.pitch, count);
+            fg_prefetch_below(dtype, given->scan, out, piece->out_pitch, count);
+            if (dtype != FG_F32 || fg_recurs(given))
+                recur(dtype, factor, in, out, count, held->sums + i);
             else
-                add_exponentials(given->scan.exclusive, in, out, i, i + count, held);
+                add_exponentials(given->scan.exclusive, line.in, line.out, i, i + count, held);
         }
     }
-    return piece;
 }
 
 void FG_NAME(fg_scaled_across)(const void *argument, size_t item, size_t worker)
@@ -89,15 +108,17 @@ void FG_NAME(fg_scaled_across)(const void *argument, size_t item, size_t worker)
     fg_stage_divide(given, &stage);
     states held;
     const fg_cpu_block whole = fg_tiling_block(&given->tiling, item);
-    for (int64_t i = 0; i < fg_round_up(whole.count, FG_LANES); i++) {
+    for (int64_t i = 0; !fg_recurs(given) && i < fg_round_up(whole.count, FG_LANES); i++) {
         held.sums[i] = 0;
         held.exponents[i] = -INFINITY;
     }
     if (fg_recurs(given))
         start_recurrence(given, whole, (float *)stage.in, held.sums);
     for (int64_t done = 0; done < whole.rows;) {
-        fg_cpu_block block = fg_lines_after(given, whole, done);
-        fg_piece piece = scan_piece(given, block, &stage, &held);
+        fg_cpu_block block = given->stored == FG_F32 ? fg_lines_after(given, whole, done) : whole;
+        fg_piece piece = fg_piece_open(given, block, true, &stage);
+        fg_factors factors = fg_factors_open(given, block, &stage);
+        FG_WITH_FLOAT_TYPE(given->stored, scan_lines, given, &block, &piece, factors, &held);
         fg_piece_close(given, block, &piece, &stage);
         done += block.rows;
     }
@@ -121,7 +142,8 @@ static void advance_state(const fg_scan_parameters *given, fg_cpu_block block,
     for (int64_t done = 0; done < block.rows; done++) {
         int64_t row = given->scan.reverse ? block.rows - 1 - done : done;
         fg_scan_line line = fg_piece_line((fg_kind){FG_F32}, &piece, row);
-        recur(factors.first + row * factors.pitch, line.in, line.out, block.count, sums);
+        recur(FG_F32, (const float *)factors.first + row * factors.pitch, line.in, line.out,
+              block.count, sums);
     }
 }
 

@@ -1,68 +1,36 @@
 /* recurrence and logcumsumexp along a row. Each vector is scanned within itself, and then joined to
  * the state so far. */
+#include "kernels/cpu/scan/lanes.h"
 #include "kernels/cpu/scan/scaled.h"
+#include "kernels/cpu/transpose.h"
 
-enum { WIDE = FG_LANES / 2, PREFETCH_BYTES = 2048 };
-
-typedef double doubles __attribute__((vector_size(8 * WIDE)));
-typedef float half_floats __attribute__((vector_size(4 * WIDE)));
+enum { QUAD_ELEMENTS = 4 * FG_LANES, TOGETHER = 4, PREFETCH_BYTES = 2048 };
 
 /* A row's stretch. Element i of it lies at i, or under `reverse` at count - 1 - i. */
 typedef struct stretch {
-    const float *factors, *in;
-    float *out;
+    const void *factors, *in;
+    void *out;
     int64_t count;
     bool reverse, exclusive;
 } stretch;
 
-/* The intrinsics here and below save half of the instructions that GCC makes of plain C. */
-FG_INLINE doubles widened(const float *from)
-{
-    half_floats narrow;
-    memcpy(&narrow, from, sizeof narrow);
-#if defined(__AVX512F__)
-    return _mm512_cvtps_pd(narrow);
-#elif defined(__AVX2__)
-    return _mm256_cvtps_pd(narrow);
-#else
-    return __builtin_convertvector(narrow, doubles);
-#endif
-}
-
-FG_INLINE doubles multiply_add(doubles a, doubles b, doubles c)
-{
-#if defined(__AVX512F__)
-    return _mm512_fmadd_pd(a, b, c);
-#elif defined(__FMA__)
-    return _mm256_fmadd_pd(a, b, c);
-#else
-    return a * b + c;
-#endif
-}
-
-FG_INLINE void store_narrowed(float *to, doubles wide)
-{
-    half_floats narrow = __builtin_convertvector(wide, half_floats);
-    memcpy(to, &narrow, sizeof narrow);
-}
-
 /* Moves each lane `span` further in scan order. The first ones get `entering`. */
-FG_INLINE doubles delayed(bool reverse, doubles v, int span, double entering)
+FG_INLINE fg_doubles delayed(bool reverse, fg_doubles v, int span, double entering)
 {
-    doubles outside = entering - (doubles){0};
+    fg_doubles outside = entering - (fg_doubles){0};
 #if defined(__AVX2__) && !defined(__AVX512F__)
-    doubles by_two = reverse ? _mm256_permute2f128_pd(v, outside, 0x21)
-                             : _mm256_permute2f128_pd(outside, v, 0x21);
+    fg_doubles by_two = reverse ? _mm256_permute2f128_pd(v, outside, 0x21)
+                                : _mm256_permute2f128_pd(outside, v, 0x21);
     if (span == 2)
         return by_two;
     return reverse ? _mm256_shuffle_pd(v, by_two, 5) : _mm256_shuffle_pd(by_two, v, 5);
 #else
     fg_ints sources = fg_lane_numbers() + (reverse ? 2 * span : -2 * span);
 #ifdef __AVX512F__
-    return (doubles)_mm512_permutex2var_ps((fg_floats)v, (__m512i)sources, (fg_floats)outside);
+    return (fg_doubles)_mm512_permutex2var_ps((fg_floats)v, (__m512i)sources, (fg_floats)outside);
 #else
     fg_floats moved = fg_permute((fg_floats)v, sources & (FG_LANES - 1));
-    return (doubles)fg_select((sources & ~(FG_LANES - 1)) == 0, moved, (fg_floats)outside);
+    return (fg_doubles)fg_select((sources & ~(FG_LANES - 1)) == 0, moved, (fg_floats)outside);
 #endif
 #endif
 }
@@ -72,34 +40,157 @@ FG_INLINE int64_t index_after(stretch part, int64_t done, int64_t width)
     return part.reverse ? part.count - width - done : done;
 }
 
+/* One would be slow, and counts for nothing. */
+FG_INLINE fg_scaled without_subnormal(fg_scaled total)
+{
+    return (fg_scaled){total.value, fabs(total.scale) < 0x1p-300 ? 0 : total.scale};
+}
+
 /* The stretch so far is `total`, whose value is the state. */
 FG_INLINE void recur(stretch part, fg_scaled *total)
 {
-    const int last = part.reverse ? 0 : WIDE - 1;
+    const int last = part.reverse ? 0 : FG_WIDE_LANES - 1;
+    const float *factors = part.factors, *in = part.in;
+    float *out = part.out;
     double state = total->value, scale = total->scale;
     int64_t done = 0;
-    for (; done + WIDE <= part.count; done += WIDE) {
-        int64_t i = index_after(part, done, WIDE);
-        fg_prefetch(part.factors + i, part.reverse ? -PREFETCH_BYTES : PREFETCH_BYTES);
-        fg_prefetch(part.in + i, part.reverse ? -PREFETCH_BYTES : PREFETCH_BYTES);
-        doubles a = widened(part.factors + i), b = widened(part.in + i);
+    for (; done + FG_WIDE_LANES <= part.count; done += FG_WIDE_LANES) {
+        int64_t i = index_after(part, done, FG_WIDE_LANES);
+        fg_prefetch(factors + i, part.reverse ? -PREFETCH_BYTES : PREFETCH_BYTES);
+        fg_prefetch(in + i, part.reverse ? -PREFETCH_BYTES : PREFETCH_BYTES);
+        fg_doubles a = fg_widened(factors + i), b = fg_widened(in + i);
         FG_UNROLL
-        for (int span = 1; span < WIDE; span *= 2) {
-            b = multiply_add(a, delayed(part.reverse, b, span, 0), b);
+        for (int span = 1; span < FG_WIDE_LANES; span *= 2) {
+            b = fg_wide_fma(a, delayed(part.reverse, b, span, 0), b);
             a *= delayed(part.reverse, a, span, 1);
         }
-        store_narrowed(part.out + i, multiply_add(a, state - (doubles){0}, b));
+        fg_store_narrowed(out + i, fg_wide_fma(a, state - (fg_doubles){0}, b));
         state = a[last] * state + b[last];
         scale *= a[last];
     }
     for (; done < part.count; done++) {
         int64_t i = index_after(part, done, 1);
-        state = part.factors[i] * state + part.in[i];
-        scale *= part.factors[i];
-        part.out[i] = (float)state;
+        state = factors[i] * state + in[i];
+        scale *= factors[i];
+        out[i] = (float)state;
     }
-    /* A subnormal would be slow, and counts for nothing. */
-    *total = (fg_scaled){state, fabs(scale) < 0x1p-300 ? 0 : scale};
+    *total = without_subnormal((fg_scaled){state, scale});
+}
+
+/* Takes 16-bit elements through `recur`, from the `done`-th in scan order up to the `end`. */
+__attribute__((noinline)) static fg_scaled recur_widely(fg_dtype dtype, const stretch *part,
+                                                        int64_t done, int64_t end, fg_scaled total)
+{
+    for (; done < end; done += FG_LANES) {
+        int64_t count = fg_min(end - done, FG_LANES), i = index_after(*part, done, count);
+        float a[FG_LANES], b[FG_LANES], h[FG_LANES] = {0};
+        fg_store(a, fg_load_part(dtype, fg_element_at(dtype, part->factors, i), count));
+        fg_store(b, fg_load_part(dtype, fg_element_at(dtype, part->in, i), count));
+        recur((stretch){a, b, h, count, part->reverse}, &total);
+        fg_store_part(dtype, fg_element_at(dtype, part->out, i), fg_load(h), count);
+    }
+    return total;
+}
+
+/* Four vectors, transposed so that each lane has four neighbours. Each is composed with those
+ * before it there, so only the quads' totals need cross lanes. */
+typedef struct quads {
+    fg_floats a[4], b[4];
+} quads;
+
+FG_INLINE void read_quads(fg_dtype dtype, stretch part, int64_t done, quads *to)
+{
+    const int64_t i = index_after(part, done, QUAD_ELEMENTS);
+    const int first = part.reverse ? 3 : 0;
+    fg_floats a[4], b[4];
+    FG_EACH (k, 4) {
+        const void *factors = fg_element_at(dtype, part.factors, i + k * FG_LANES);
+        const void *in = fg_element_at(dtype, part.in, i + k * FG_LANES);
+        if (k * sizeof(fg_halves) % 64 == 0) {
+            const int ahead = part.reverse ? -PREFETCH_BYTES : PREFETCH_BYTES;
+            fg_prefetch(factors, ahead);
+            fg_prefetch(in, ahead);
+            fg_prefetch(fg_element_at(dtype, part.out, i + k * FG_LANES), ahead);
+        }
+        a[k] = fg_load_as(dtype, factors);
+        b[k] = fg_load_as(dtype, in);
+    }
+    fg_transpose_quads(a);
+    fg_transpose_quads(b);
+    FG_EACH (step, 4) {
+        int k = first ^ step;
+        to->b[k] = step ? fg_fma(a[k], to->b[first ^ (step - 1)], b[k]) : b[k];
+        to->a[k] = step ? a[k] * to->a[first ^ (step - 1)] : a[k];
+    }
+}
+
+/* Gives each quad's state on entry, and moves `total` past them all, unless f32 overflows. */
+FG_INLINE bool join_quads(bool reverse, const quads all[TOGETHER], fg_floats entering[TOGETHER],
+                          fg_scaled *total)
+{
+    enum { BLOCKS = FG_LANES / 4 };
+    const fg_ints lanes = fg_lane_numbers(), flip = fg_splat_int(reverse ? FG_LANES - 1 : 0);
+    const fg_ints lane_of_turn = (lanes ^ flip) % BLOCKS * 4 + (lanes ^ flip) / BLOCKS;
+    const fg_ints turn_of_lane = (lanes % 4 * BLOCKS + lanes / 4) ^ flip;
+    fg_floats a[TOGETHER], b[TOGETHER], zeros = {0};
+    FG_EACH (k, TOGETHER) {
+        a[k] = fg_permute(all[k].a[reverse ? 0 : 3], lane_of_turn);
+        b[k] = fg_permute(all[k].b[reverse ? 0 : 3], lane_of_turn);
+    }
+    FG_EACH (level, __builtin_ctz(FG_LANES))
+        FG_EACH (k, TOGETHER) {
+            b[k] = fg_fma(a[k], fg_end_of_lower_run(b[k], 1 << level, fg_splat(0)), b[k]);
+            a[k] *= fg_end_of_lower_run(a[k], 1 << level, fg_splat(1));
+        }
+    fg_scaled so_far = *total;
+    FG_EACH (k, TOGETHER) {
+        const fg_floats state = fg_splat((float)so_far.value), leaving = fg_fma(a[k], state, b[k]);
+        entering[k] = fg_select(turn_of_lane == 0, state, fg_permute(leaving, turn_of_lane - 1));
+        zeros += leaving * 0;
+        const double scale = a[k][FG_LANES - 1];
+        so_far = (fg_scaled){scale * so_far.value + b[k][FG_LANES - 1], scale * so_far.scale};
+    }
+    if (fg_any(fg_is_nan(zeros)))
+        return false;
+    *total = so_far;
+    return true;
+}
+
+FG_INLINE void write_quads(fg_dtype dtype, stretch part, int64_t done, const quads *from,
+                           fg_floats entering)
+{
+    const int64_t i = index_after(part, done, QUAD_ELEMENTS);
+    fg_floats h[4];
+    FG_EACH (k, 4)
+        h[k] = fg_fma(from->a[k], entering, from->b[k]);
+    fg_transpose_quads(h);
+    FG_EACH (k, 4)
+        fg_store_as(dtype, fg_element_at(dtype, part.out, i + k * FG_LANES), h[k]);
+}
+
+/* A factor of 16 bits is 1, or too far from it for the roundings of its products in f32 to pile up
+ * to what 16-bit results show. */
+FG_INLINE void recur_halves(fg_dtype dtype, stretch part, fg_scaled *total)
+{
+    const stretch copy = part; /* whose address leaves `part` in registers */
+    int64_t done = 0;
+    for (int64_t count; (count = fg_min((part.count - done) / QUAD_ELEMENTS, TOGETHER));) {
+        quads all[TOGETHER];
+        fg_floats entering[TOGETHER];
+        for (int64_t k = 0; k < count; k++)
+            read_quads(dtype, part, done + k * QUAD_ELEMENTS, &all[k]);
+        for (int64_t k = count; k < TOGETHER; k++) {
+            all[k].a[part.reverse ? 0 : 3] = fg_splat(1);
+            all[k].b[part.reverse ? 0 : 3] = fg_splat(0);
+        }
+        if (join_quads(part.reverse, all, entering, total))
+            for (int64_t k = 0; k < count; k++)
+                write_quads(dtype, part, done + k * QUAD_ELEMENTS, &all[k], entering[k]);
+        else
+            *total = recur_widely(dtype, &copy, done, done + count * QUAD_ELEMENTS, *total);
+        done += count * QUAD_ELEMENTS;
+    }
+    *total = without_subnormal(recur_widely(dtype, &copy, done, part.count, *total));
 }
 
 static fg_scaled join_exponentials(fg_scaled earlier, fg_scaled later)
@@ -115,9 +206,9 @@ static void add_one_by_one(stretch part, int64_t done, int64_t end, fg_scaled *t
     for (; done < end; done++) {
         int64_t i = index_after(part, done, 1);
         fg_scaled earlier = *total;
-        *total = join_exponentials(earlier, (fg_scaled){part.in[i], 1});
+        *total = join_exponentials(earlier, (fg_scaled){((const float *)part.in)[i], 1});
         const fg_scaled *result = part.exclusive ? &earlier : total;
-        part.out[i] = (float)result->value + logf((float)result->scale);
+        ((float *)part.out)[i] = (float)result->value + logf((float)result->scale);
     }
 }
 
@@ -127,7 +218,7 @@ FG_INLINE void add_exponentials(stretch part, fg_scaled *total)
     int64_t done = 0;
     for (; done + FG_LANES <= part.count; done += FG_LANES) {
         int64_t i = index_after(part, done, FG_LANES);
-        fg_floats rise = fg_load(part.in + i) - (float)total->value;
+        fg_floats rise = fg_load((const float *)part.in + i) - (float)total->value;
         if (fg_any(~(rise <= FG_LARGEST_RISE)) || isinf(total->value)) {
             add_one_by_one(part, done, done + FG_LANES, total);
             continue;
@@ -135,28 +226,32 @@ FG_INLINE void add_exponentials(stretch part, fg_scaled *total)
         float terms[FG_LANES];
         fg_store(terms, fg_exp(rise));
         FG_EACH (half, 2) {
-            float *place = terms + (half != part.reverse) * WIDE;
-            doubles sums = widened(place);
+            float *place = terms + (half != part.reverse) * FG_WIDE_LANES;
+            fg_doubles sums = fg_widened(place);
             FG_UNROLL
-            for (int span = 1; span < WIDE; span *= 2)
+            for (int span = 1; span < FG_WIDE_LANES; span *= 2)
                 sums += delayed(part.reverse, sums, span, 0);
-            store_narrowed(place, total->scale +
-                                      (part.exclusive ? delayed(part.reverse, sums, 1, 0) : sums));
-            total->scale += sums[part.reverse ? 0 : WIDE - 1];
+            fg_store_narrowed(
+                place, total->scale + (part.exclusive ? delayed(part.reverse, sums, 1, 0) : sums));
+            total->scale += sums[part.reverse ? 0 : FG_WIDE_LANES - 1];
         }
-        fg_store(part.out + i, (float)total->value + fg_logarithm(fg_load(terms)));
+        fg_store((float *)part.out + i, (float)total->value + fg_logarithm(fg_load(terms)));
     }
     add_one_by_one(part, done, part.count, total);
 }
 
-static void scan_stretch(bool recurs, stretch part, fg_scaled *total)
+static void scan_stretch(const fg_scan_parameters *given, stretch part, fg_scaled *total)
 {
     FG_EACH (reverse, 2) {
         if (part.reverse != reverse)
             continue;
         const stretch known = {part.factors, part.in, part.out,
                                part.count,   reverse, part.exclusive};
-        if (recurs)
+        if (given->stored == FG_F16)
+            recur_halves(FG_F16, known, total);
+        else if (given->stored == FG_BF16)
+            recur_halves(FG_BF16, known, total);
+        else if (fg_recurs(given))
             recur(known, total);
         else
             add_exponentials(known, total);
@@ -194,16 +289,17 @@ static void scan_item(const fg_scan_parameters *given, size_t item, fg_scaled *s
             fg_piece piece = fg_piece_open(given, block, true, &stage);
             fg_factors factors = fg_factors_open(given, block, &stage);
             for (int64_t i = 0; i < block.rows; i++) {
-                fg_scan_line line = fg_piece_line((fg_kind){FG_F32}, &piece, i);
+                fg_scan_line line = fg_piece_line((fg_kind){given->stored}, &piece, i);
                 if (!segment && !done)
                     own = row_start(given, block, i);
-                const stretch part = {factors.first + i * factors.pitch,
-                                      line.in,
-                                      line.out,
-                                      block.count,
-                                      given->scan.reverse,
-                                      given->scan.exclusive};
-                scan_stretch(fg_recurs(given), part, total);
+                const stretch part = {
+                    fg_element_at(given->stored, factors.first, i * factors.pitch),
+                    line.in,
+                    line.out,
+                    block.count,
+                    given->scan.reverse,
+                    given->scan.exclusive};
+                scan_stretch(given, part, total);
             }
             if (stores)
                 fg_piece_close(given, block, &piece, &stage);

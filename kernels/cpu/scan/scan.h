@@ -32,6 +32,8 @@ typedef struct fg_scaled {
 
 /* The most i64 in a line of fg_scan_across, whose states are these. */
 enum { FG_SCAN_WIDEST_LONGS = 320 };
+/* The most of a recurrence whose `stored` type has 16 bits. Nothing of it is staged or streamed. */
+enum { FG_SCAN_WIDEST_HALVES = 2 * FG_SCAN_WIDEST };
 
 /* A block spans the whole of the scanned axis, or one segment of it if there are `carries`. */
 typedef struct fg_scan_parameters {
@@ -43,6 +45,8 @@ typedef struct fg_scan_parameters {
     /* Slots that the kernel reads and writes itself, or -1. Without a source it runs `before`, and
      * with neither of the others it runs `after`. */
     int source, value_sink, position_sink;
+    /* What their values are: `type`, or 16 bits if a recurrence has every one of its slots. */
+    fg_dtype stored;
     bool streams;  /* the sinks are written from the stack, past the caches */
     void *carries; /* an fg_carry or fg_scaled for each work item, or NULL */
     fg_cpu_program before, after;

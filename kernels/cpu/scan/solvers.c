@@ -42,6 +42,54 @@ static bool applies(const fg_task *task, fg_reason *why)
     return true;
 }
 
+/* Whether a kernel whose lines run along `axis` can use the tensor of a load or a store itself. */
+static bool is_packed(const fg_problem *problem, const fg_instruction *access, fg_dtype type,
+                      int axis)
+{
+    return access->type == type && problem->slots[access->slot].strides[axis] == 1;
+}
+
+static int find_source(const fg_problem *problem, const fg_expr *expr, fg_dtype type, int axis)
+{
+    const fg_instruction *load = &expr->code[0];
+    bool bare = expr->count == 1 && load->opcode == FG_LOAD;
+    return bare && is_packed(problem, load, type, axis) ? load->slot : -1;
+}
+
+/* Sets the slots if `after` only stores the values, the positions or both, once each. */
+static void find_sinks(const fg_problem *problem, fg_dtype type, int axis, int *values,
+                       int *positions)
+{
+    int found[2] = {-1, -1};
+    for (int i = 0; i < problem->after.count && !problem->scan.sums; i++) {
+        const fg_instruction *store = &problem->after.code[i];
+        if (store->opcode == FG_ANCHOR || store->opcode == FG_POSITION)
+            continue;
+        bool position = problem->after.code[store->operands[0]].opcode == FG_POSITION;
+        if (store->opcode != FG_STORE || found[position] >= 0 ||
+            !is_packed(problem, store, position ? FG_I64 : type, axis))
+            return;
+        found[position] = store->slot;
+    }
+    *values = found[0];
+    *positions = found[1];
+}
+
+/* See fg_scan_parameters. */
+static fg_dtype stored_type(const fg_problem *problem, int axis)
+{
+    fg_dtype type = problem->slots[fg_problem_result(problem)].dtype;
+    if (problem->scan.reduction != FG_RECURRENCE || fg_dtype_size(type) != 2)
+        return fg_scan_type(problem);
+    fg_scan_exprs exprs;
+    fg_scan_part(problem, &exprs);
+    int values = -1, positions = -1;
+    find_sinks(problem, type, axis, &values, &positions);
+    bool bare = values >= 0 && find_source(problem, &exprs.element, type, axis) >= 0 &&
+                find_source(problem, &exprs.factor, type, axis) >= 0;
+    return bare ? type : fg_scan_type(problem);
+}
+
 /* All the states of a line's elements are kept at once. */
 static fg_tiling tile_selective_scan(const fg_problem *problem)
 {
@@ -70,9 +118,11 @@ static fg_tiling tile_scan(const fg_task *task)
         /* Lines are cut short only to give every thread one. */
         int64_t parts =
             count < 2 * SMALLEST_BLOCK ? 1 : fg_divide_up(units, count / length / width);
+        fg_dtype type = stored_type(problem, other);
         int64_t most =
-            fg_min(fg_divide_up(width, parts),
-                   fg_scan_type(problem) == FG_I64 ? FG_SCAN_WIDEST_LONGS : FG_SCAN_WIDEST);
+            fg_min(fg_divide_up(width, parts), type == FG_I64             ? FG_SCAN_WIDEST_LONGS
+                                               : fg_dtype_size(type) == 2 ? FG_SCAN_WIDEST_HALVES
+                                                                          : FG_SCAN_WIDEST);
         return fg_tile(problem, other, fg_even_part(width, most, 16), axis, length);
     }
     int64_t elements = fg_min(fg_max(count / (4 * units), SMALLEST_BLOCK), LARGEST_BLOCK);
@@ -80,51 +130,21 @@ static fg_tiling tile_scan(const fg_task *task)
                    fg_even_part(width, elements / length, which == ROWS ? 16 : 1));
 }
 
-/* Whether a kernel whose lines run along `axis` can use the tensor of a load or a store itself. */
-static bool is_packed(const fg_problem *problem, const fg_instruction *access, fg_dtype type,
-                      int axis)
-{
-    return access->type == type && problem->slots[access->slot].strides[axis] == 1;
-}
-
-static int find_source(const fg_problem *problem, const fg_expr *expr, int axis)
-{
-    const fg_instruction *load = &expr->code[0];
-    bool bare = expr->count == 1 && load->opcode == FG_LOAD;
-    return bare && is_packed(problem, load, fg_scan_type(problem), axis) ? load->slot : -1;
-}
-
-/* Sets the slots if `after` only stores the values, the positions or both, once each. */
-static void find_sinks(const fg_problem *problem, int axis, int *values, int *positions)
-{
-    int found[2] = {-1, -1};
-    for (int i = 0; i < problem->after.count && !problem->scan.sums; i++) {
-        const fg_instruction *store = &problem->after.code[i];
-        if (store->opcode == FG_ANCHOR || store->opcode == FG_POSITION)
-            continue;
-        bool position = problem->after.code[store->operands[0]].opcode == FG_POSITION;
-        if (store->opcode != FG_STORE || found[position] >= 0 ||
-            !is_packed(problem, store, position ? FG_I64 : fg_scan_type(problem), axis))
-            return;
-        found[position] = store->slot;
-    }
-    *values = found[0];
-    *positions = found[1];
-}
-
 static int configs(const fg_task *task, fg_config found[FG_MAX_CONFIGS])
 {
-    int values = -1, positions = -1;
-    find_sinks(task->problem, tile_scan(task).axis, &values, &positions);
+    int values = -1, positions = -1, axis = tile_scan(task).axis;
+    fg_dtype type = stored_type(task->problem, axis);
+    find_sinks(task->problem, type, axis, &values, &positions);
     fg_isa isa = fg_isa_of(task->target);
-    bool can_stream = fg_isa_describe(isa)->streams && (values >= 0 || positions >= 0);
+    bool can_stream = fg_isa_describe(isa)->streams && type == fg_scan_type(task->problem) &&
+                      (values >= 0 || positions >= 0);
     int count = 0;
     /* A row for each lane must fit in a piece. */
     bool rows = task->solver->variant == ROWS;
     bool fits = !rows || task->problem->shape[task->problem->axis] * fg_isa_lanes(isa) <=
                              piece_of(task->problem);
     /* A kernel that streams, and only loads before, has the stack that programs would take. */
-    bool bare = find_source(task->problem, &task->problem->before, task->problem->axis) >= 0;
+    bool bare = find_source(task->problem, &task->problem->before, type, task->problem->axis) >= 0;
     for (int narrow = 0; narrow <= (fg_isa_describe(isa)->narrower >= 0 && rows); narrow++)
         for (int streams = 0; streams <= can_stream; streams++)
             if (fits || narrow || (streams && bare))
@@ -307,8 +327,9 @@ static fg_scan_parameters *append(const fg_task *task, const char *program, cons
     fg_expr shared[2];
     hoist(problem, &exprs.element, &shared[0]);
     hoist(problem, &exprs.factor, &shared[1]);
-    given->source = find_source(problem, &exprs.element, given->tiling.axis);
-    given->factor_source = find_source(problem, &exprs.factor, given->tiling.axis);
+    given->stored = stored_type(problem, given->tiling.axis);
+    given->source = find_source(problem, &exprs.element, given->stored, given->tiling.axis);
+    given->factor_source = find_source(problem, &exprs.factor, given->stored, given->tiling.axis);
     given->value_sink = given->position_sink = -1;
     given->states = problem->scan.sums ? problem->shape[problem->rank - 1] : 0;
     const fg_expr *parts[] = {&exprs.element, &exprs.factor, &exprs.initial,
@@ -364,7 +385,8 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
                                                  : append_split(task, recipe);
     if (!last)
         return;
-    find_sinks(task->problem, last->tiling.axis, &last->value_sink, &last->position_sink);
+    find_sinks(task->problem, last->stored, last->tiling.axis, &last->value_sink,
+               &last->position_sink);
     last->streams = config->values[STREAMS];
 }
 

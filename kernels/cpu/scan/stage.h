@@ -45,7 +45,7 @@ static inline fg_piece fg_piece_open(const fg_scan_parameters *given, fg_cpu_blo
         {stage->in, stage->out, stage->positions}, block.count, block.count, block.count};
     if (in_place && given->source >= 0) {
         piece.first.in =
-            fg_piece_in_slot(given, &block, given->source, given->type, &piece.in_pitch);
+            fg_piece_in_slot(given, &block, given->source, given->stored, &piece.in_pitch);
     } else {
         block.values = stage->in;
         block.pitch = block.count;
@@ -54,7 +54,7 @@ static inline fg_piece fg_piece_open(const fg_scan_parameters *given, fg_cpu_blo
     in_place &= !given->streams;
     if (in_place && given->value_sink >= 0)
         piece.first.out =
-            fg_piece_in_slot(given, &block, given->value_sink, given->type, &piece.out_pitch);
+            fg_piece_in_slot(given, &block, given->value_sink, given->stored, &piece.out_pitch);
     if (in_place && given->position_sink >= 0)
         piece.first.positions =
             fg_piece_in_slot(given, &block, given->position_sink, FG_I64, &piece.position_pitch);
@@ -156,9 +156,10 @@ FG_INLINE void fg_line_prefetch(fg_kind kind, fg_scan_line line, int64_t ahead, 
  * So a line is taken in stretches, and each asks for its place in a later line. */
 enum { FG_STRETCH_ACROSS = 64 };
 
-FG_INLINE void fg_prefetch_below(fg_scan scan, const float *stretch, int64_t pitch, int64_t count)
+FG_INLINE void fg_prefetch_below(fg_dtype dtype, fg_scan scan, const void *stretch, int64_t pitch,
+                                 int64_t count)
 {
-    enum { LINES_AHEAD = 2 };
-    for (int64_t i = 0; i < count; i += 16)
-        fg_prefetch(stretch + i, (scan.reverse ? -4 : 4) * LINES_AHEAD * pitch);
+    const int64_t bytes = fg_element_bytes(dtype), lines_ahead = 8 / bytes;
+    for (int64_t i = 0; i < count * bytes; i += 64)
+        fg_prefetch(stretch, i + (scan.reverse ? -bytes : bytes) * lines_ahead * pitch);
 }

@@ -1,0 +1,34 @@
+/* The fixed shuffles with which a vector is scanned within itself. */
+#pragma once
+
+#include "kernels/cpu/simd.h"
+
+#define FG_FOUR(f, lane) f(lane), f(lane + 1), f(lane + 2), f(lane + 3)
+#define FG_EACH_LANE(f) ((fg_floats){FG_EACH_QUAD(FG_FOUR, f)})
+
+FG_INLINE fg_floats fg_mirrored(bool reverse, fg_floats v)
+{
+#define FG_MIRRORED(lane) v[FG_LANES - 1 - (lane)]
+    return reverse ? FG_EACH_LANE(FG_MIRRORED) : v;
+}
+
+FG_INLINE fg_floats fg_last_lane(fg_floats v)
+{
+#define FG_LAST(lane) v[FG_LANES - 1]
+    return FG_EACH_LANE(FG_LAST);
+}
+
+/* The first lane stays. */
+FG_INLINE fg_floats fg_previous_lanes(fg_floats v)
+{
+#define FG_PREVIOUS(lane) v[(lane) ? (lane)-1 : 0]
+    return FG_EACH_LANE(FG_PREVIOUS);
+}
+
+/* Of each pair of runs of `span` lanes, the upper gets the lower's last lane, and the lower gets
+ * its lanes of `outside`. */
+FG_INLINE fg_floats fg_end_of_lower_run(fg_floats v, int span, fg_floats outside)
+{
+#define FG_LOWER_END(lane) v[((lane) & -2 * span) + span - 1]
+    return fg_select((fg_lane_numbers() & span) != 0, FG_EACH_LANE(FG_LOWER_END), outside);
+}
