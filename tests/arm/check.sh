@@ -65,5 +65,5 @@ run_on() {
 # the best one. The portable kernels are tested natively.
 set -- cpu_matmul cpu_dense codes
 run_on cortex-a53 'cpu:portable cpu:avx2' cpu_winograd cpu_scan cpu_grouped "$@" cpu_chain \
-    cpu_attention cpu_lines cpu_narrow cpu_basic cpu_program
+    cpu_attention cpu_integer cpu_lines cpu_narrow cpu_basic cpu_program
 run_on max,sve=off,pauth=off cpu:portable "$@"

@@ -5,6 +5,7 @@
 #include "kernels/solver.h"
 
 extern const fg_solver fg_cpu_implicit_gemm, fg_cpu_winograd_fused, fg_cpu_winograd_sequence;
+extern const fg_solver fg_cpu_winograd_integer;
 extern const fg_solver fg_cpu_winograd_multipass[]; /* F(2, 3) to F(6, 3) */
 
 enum { ITEMS_FOR_A_THREAD = 8 }; /* enough for threads to even out their speeds */
