@@ -38,8 +38,9 @@ static void classify(folder *self)
     }
 }
 
-/* (anchor + bias) * scale + shift becomes anchor * scale + (bias * scale + shift). The new shift is
- * appended, ahead of its reader: copy() follows operands and does not mind the order. */
+/* (anchor + bias) * scale + shift becomes anchor * scale + (bias * scale + shift), unless the sum
+ * is needed anyway. The new shift is appended, ahead of its reader: copy() follows operands and
+ * does not mind the order. */
 static void absorb_biases(folder *self)
 {
     fg_expr *expr = &self->source;
@@ -47,7 +48,8 @@ static void absorb_biases(folder *self)
         int *operands = expr->code[i].operands;
         const fg_instruction *sum = &expr->code[operands[0]];
         if (expr->code[i].opcode != FG_FMA || sum->opcode != FG_ADD ||
-            expr->code[sum->operands[0]].opcode != FG_ANCHOR)
+            expr->code[sum->operands[0]].opcode != FG_ANCHOR ||
+            fg_expr_readers(expr, operands[0]) > 1)
             continue;
         int bias = sum->operands[1], scale = operands[1], shift = operands[2];
         if (self->varies[bias] || self->varies[scale] || self->varies[shift])

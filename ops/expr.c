@@ -95,6 +95,15 @@ int fg_expr_extract(const fg_expr *from, int index, fg_expr *to, int *copied)
     return copied[index] - 1;
 }
 
+int fg_expr_readers(const fg_expr *expr, int index)
+{
+    int readers = 0;
+    for (int i = 0; i < expr->count; i++)
+        for (int j = 0; j < fg_opcode_arity(expr->code[i].opcode); j++)
+            readers += expr->code[i].operands[j] == index;
+    return readers;
+}
+
 bool fg_expr_uses(const fg_expr *expr, fg_opcode opcode)
 {
     for (int i = 0; i < expr->count; i++)

@@ -89,5 +89,6 @@ int fg_expr_ternary(fg_expr *expr, fg_opcode opcode, int a, int b, int c);
 int fg_expr_extract(const fg_expr *from, int index, fg_expr *to, int *copied);
 
 bool fg_expr_uses(const fg_expr *expr, fg_opcode opcode);
+int fg_expr_readers(const fg_expr *expr, int index); /* how often it is an operand */
 /* Bit i is set if an instruction with `opcode`, FG_LOAD or FG_STORE, names slot i. */
 unsigned fg_expr_slots(const fg_expr *expr, fg_opcode opcode);

@@ -1,4 +1,6 @@
 /* cpu_implicit_gemm, the general convolution solver. */
+#include <stdio.h>
+
 #include <stdlib.h>
 
 #include "kernels/cpu/conv/multiply.h"
@@ -167,9 +169,31 @@ static void dot_products_are_used_where_the_processor_has_them(void **state)
     }
 }
 
+/* Hardswish reads its operand twice, and a bias must not be folded into one of the readings. */
+static void hardswish_after_a_bias_takes_one_pass(void **state)
+{
+    (void)state;
+    static const char *const activations[] = {"hardswish", "leaky_relu"};
+    double estimates[2];
+    for (int i = 0; i < 2; i++) {
+        char text[400];
+        snprintf(text, sizeof text,
+                 "inputs: {x: {shape: [1, 16, 28, 28], layout: nhwc}}\n"
+                 "constants: {w: {shape: [96, 16, 1, 1]}, b: {shape: [96]}}\n"
+                 "nodes: [{op: conv, in: [x, w, b], out: c}, {op: %s, in: c, out: y}]\n"
+                 "outputs: [y]",
+                 activations[i]);
+        fg_plan *plan = plan_graph(NULL, FG_PLAN_OPTIONS(.target = "cpu"), text);
+        estimates[i] = fg_plan_step(plan, 0)->estimated_us;
+        fg_plan_destroy(&plan);
+    }
+    assert_true(estimates[0] == estimates[1]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(hardswish_after_a_bias_takes_one_pass),
         cmocka_unit_test(every_register_tile),
         cmocka_unit_test(windows),
         cmocka_unit_test(views_and_weights_that_arrive_late),
