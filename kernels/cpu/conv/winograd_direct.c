@@ -1,6 +1,8 @@
 /* The middle stage for tiles that the guard keeps from the transforms: plain sums by the
  * micro-kernel. The filters are packed as they are needed, a chunk of one panel at a time, so the
  * plan holds no second copy of them. */
+#include <math.h>
+
 #include "kernels/cpu/conv/regions.h"
 #include "kernels/cpu/conv/winograd.h"
 #include "kernels/cpu/simd.h"
@@ -137,17 +139,24 @@ static int list_runs(const direct_work *work, const fg_window_region *region, fg
     return count;
 }
 
-/* Multiplies the rows that the call has gathered. Its runs are listed when it first has some. */
-static void flush(const direct_work *work, const fg_window_region *region, fg_run *runs,
-                  fg_product_call *call)
+/* A NaN among a window's inputs settles all of its sums. Only the first few are looked at, which
+ * costs little and serves wherever NaN marks an area that has no data. */
+static bool starts_with_nan(const fg_product_call *call, int64_t window)
 {
-    if (!call->row_count)
-        return;
-    if (!call->runs) {
-        call->run_count = list_runs(work, region, runs);
-        call->runs = runs;
-    }
-    FG_NAME(fg_multiply)(call);
+    enum { PROBED = 64 };
+    if (!call->run_count || call->step != FG_WORD_BYTES)
+        return false;
+    const float *x = (const float *)(call->a + (window + call->runs->offset));
+    fg_ints found = {0};
+    for (int i = 0; i + FG_LANES <= fg_min(call->runs->length, PROBED); i += FG_LANES)
+        found |= fg_is_nan(fg_load(x + i));
+    return fg_any(found);
+}
+
+static void flush(fg_product_call *call)
+{
+    if (call->row_count)
+        FG_NAME(fg_multiply)(call);
     call->row_count = 0;
 }
 
@@ -168,14 +177,24 @@ static void multiply_region(const direct_work *work, const fg_window_region *reg
         int64_t end_row = first < end ? fg_min(bottom - tile->top, m) : 0;
         for (int64_t row = fg_max(top - tile->top, 0); row < end_row; row++)
             for (int64_t column = first; column < end; column++) {
-                windows[call.row_count] =
-                    tile->window + row * work->row_step + column * work->column_step;
-                sums[call.row_count++] = tile->sums + (row * side + column) * point_pitch;
+                if (!call.runs) {
+                    call.run_count = list_runs(work, region, runs);
+                    call.runs = runs;
+                }
+                int64_t window = tile->window + row * work->row_step + column * work->column_step;
+                int64_t place = tile->sums + (row * side + column) * point_pitch;
+                if (starts_with_nan(&call, window)) {
+                    for (int i = 0; i < call.columns; i += FG_LANES)
+                        fg_store(call.sums + place + i, fg_splat(NAN));
+                    continue;
+                }
+                windows[call.row_count] = window;
+                sums[call.row_count++] = place;
                 if (call.row_count == CALL_ROWS)
-                    flush(work, region, runs, &call);
+                    flush(&call);
             }
     }
-    flush(work, region, runs, &call);
+    flush(&call);
 }
 
 static void multiply_chunk(direct_work *work, const fg_filters *filters, float *panel)
