@@ -17,10 +17,14 @@ FG_INLINE void write_line(fg_dtype dtype, const float *from, void *to, int64_t c
     fg_store_as(dtype, fg_element_at(dtype, to, last), fg_load(from + last));
 }
 
-FG_INLINE void write_evens(const float *from, float *to, int64_t count)
+/* So many stores fill the processor's queue, and cannot wait there for their lines. */
+FG_INLINE void write_evens(const float *from, float *to, int64_t count, int64_t row_stride)
 {
-    for (int64_t i = 0; i < count; i += FG_LANES)
+    enum { ROWS_AHEAD = 2 };
+    for (int64_t i = 0; i < count; i += FG_LANES) {
+        fg_prefetch(to + 2 * i, ROWS_AHEAD * 4 * row_stride);
         fg_store_evens(to + 2 * inside(i, count), fg_load(from + inside(i, count)));
+    }
 }
 
 /* Fewer lines than this are quicker to move an element at a time. */
@@ -67,6 +71,22 @@ FG_INLINE void write_crosswise(fg_dtype dtype, fg_view view, const float *from, 
             }
         }
     }
+}
+
+/* The same for 32 bits, at least four rows and a vector of columns, with no partial stores. */
+static void write_quads(fg_view view, const float *from, int64_t count, int64_t rows)
+{
+    for (int64_t next = 0; next < count; next += FG_LANES)
+        for (int64_t next_row = 0; next_row < rows; next_row += 4) {
+            int64_t row = fg_min(next_row, rows - 4), column = inside(next, count);
+            fg_floats tile[4];
+            FG_EACH (i, 4)
+                tile[i] = fg_load(from + (row + i) * count + column);
+            fg_transpose_quads(tile);
+            FG_EACH (i, 4)
+                fg_store_quads((float *)view.first + (column + i) * view.stride + row, view.stride,
+                               tile[i]);
+        }
 }
 
 FG_INLINE void read_strided(fg_dtype dtype, const void *from, int64_t stride, float *to,
@@ -116,13 +136,16 @@ FG_INLINE void write_lanes(fg_dtype dtype, fg_view view, const float *from, int6
                            int64_t rows)
 {
     if (view.stride != 1 && view.row_stride == 1 && rows >= FEWEST_CROSSING) {
-        write_crosswise(dtype, view, from, count, rows);
+        if (dtype == FG_F32 && count >= FG_LANES && !fg_isa_describe(FG_NAME(fg_isa))->masks)
+            write_quads(view, from, count, rows);
+        else
+            write_crosswise(dtype, view, from, count, rows);
         return;
     }
     for (int64_t row = 0; row < rows; row++, from += count) {
         void *to = fg_element_at(dtype, view.first, row * view.row_stride);
         if (fg_element_bytes(dtype) == 4 && view.stride == 2 && count >= FG_LANES)
-            write_evens(from, to, count);
+            write_evens(from, to, count, view.row_stride);
         else if (view.stride != 1)
             for (int64_t i = 0; i < count; i += FG_LANES)
                 fg_scatter(dtype, fg_element_at(dtype, to, i * view.stride), view.stride,
@@ -186,6 +209,6 @@ void FG_NAME(fg_view_write_lines)(const fg_view *view, const float *from, int64_
         if (to.stride == 1)
             write_line(FG_F32, from, line, count);
         else
-            write_evens(from, line, count);
+            write_evens(from, line, count, to.row_stride);
     }
 }

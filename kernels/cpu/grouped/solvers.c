@@ -168,6 +168,7 @@ FG_COST_TERMS struct {
     double sliding_permute_cycles;
     double permute_cycles;
     double result_cycles;     /* for each vector */
+    double transpose_cycles;  /* for each result, unless its channels are adjacent */
     double block_slowdown;    /* with a block that does not suit the cache */
     double prefetch_slowdown; /* with prefetching where it is not wanted, or the reverse */
     double convert_bytes;     /* moved for each element of x */
@@ -177,6 +178,7 @@ FG_COST_TERMS struct {
            .sliding_permute_cycles = 0.25,
            .permute_cycles = 0.6,
            .result_cycles = 3,
+           .transpose_cycles = 1.5,
            .block_slowdown = 1.05,
            .prefetch_slowdown = 1.1,
            .convert_bytes = 8,
@@ -218,6 +220,8 @@ static double cost(const fg_task *task, const fg_config *config)
             model.result_cycles * (double)fg_problem_count(problem) / plan.lanes / FG_CYCLES_PER_US;
     else if (!finishes_in_registers(problem, &plan, &epilogue))
         work += fg_cpu_program_cost(target, &problem->after, (double)fg_problem_count(problem));
+    if (problem->slots[fg_problem_result(problem)].strides[FG_AXIS_C] > 1)
+        work += model.transpose_cycles * (double)fg_problem_count(problem) / FG_CYCLES_PER_US;
     double total =
         fg_items_cost(target, work / target->units, count_items(task)) + fg_traffic_cost(task);
     if (plan.converts)

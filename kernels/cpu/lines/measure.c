@@ -194,13 +194,57 @@ FG_INLINE void measure(const fg_lines *lines, const run *over, int64_t start, in
         tallies->place[line + lane] = start + (int64_t)place[lane];
 }
 
+/* Takes whole cache lines from each row, since rows that lie far apart push one another out of L1.
+ * Gives the columns that are done. */
+FG_INLINE int64_t sweep_strips(pass which, const fg_terms *terms, fg_tallies *tallies)
+{
+    enum { VECTORS = FG_LANES > 8 ? 4 : 8, STRIP = VECTORS * FG_LANES, AHEAD_BYTES = 512 };
+    int64_t line = 0;
+    for (; line + STRIP <= terms->count; line += STRIP) {
+        const float *row = (const float *)terms->first + line;
+        fg_floats held[VECTORS];
+        FG_EACH (k, VECTORS)
+            held[k] = identity_of(which);
+        for (int64_t i = 0; i < terms->rows; i++, row += terms->pitch)
+            FG_EACH (k, VECTORS) {
+                if (k * FG_LANES % 16 == 0)
+                    fg_prefetch_far(row + k * FG_LANES, AHEAD_BYTES);
+                held[k] = combine(which, held[k], fg_load(row + k * FG_LANES));
+            }
+        FG_EACH (k, VECTORS) {
+            const int64_t at = line + k * FG_LANES;
+            fg_store(tallies->value + at, held[k]);
+            fg_store(tallies->rest + at, fg_splat(0));
+            fg_store(tallies->spread + at, fg_splat(0));
+            fg_store(tallies->spread_rest + at, fg_splat(0));
+        }
+    }
+    return line;
+}
+
+static int64_t measure_strips(fg_statistic statistic, const fg_terms *terms, fg_tallies *tallies)
+{
+    switch (statistic) {
+    case FG_STATISTIC_SUM:
+    case FG_STATISTIC_MEAN:
+        return sweep_strips(SUM, terms, tallies);
+    case FG_STATISTIC_MAXIMUM:
+        return sweep_strips(MAXIMUM, terms, tallies);
+    case FG_STATISTIC_MINIMUM:
+        return sweep_strips(MINIMUM, terms, tallies);
+    default:
+        return 0;
+    }
+}
+
 void FG_NAME(fg_measure_floats)(const fg_lines *lines, const fg_terms *terms, fg_tallies *tallies)
 {
     const float *first = terms->first;
     float *kept = terms->exponentials;
     tallies->count = terms->along ? terms->count : terms->rows;
     if (!terms->along) {
-        for (int64_t line = 0; line < terms->count; line += FG_LANES) {
+        for (int64_t line = measure_strips(lines->statistic, terms, tallies); line < terms->count;
+             line += FG_LANES) {
             run over = {first + line, kept ? kept + line : NULL, terms->rows, terms->pitch};
             measure(lines, &over, terms->start, line, tallies);
         }
