@@ -7,12 +7,24 @@
 #include "base/integer.h"
 #include "kernels/cpu/simd.h"
 
-FG_INLINE fg_floats fg_polynomial(fg_floats x, const float *coefficients, int count)
+/* The functions whose names end in `each` take this many vectors at the most, step by step. */
+enum { FG_TOGETHER = 4 };
+
+FG_INLINE void fg_polynomial_each(const fg_floats *x, int count, const float *coefficients,
+                                  int terms, fg_floats *sums)
 {
-    fg_floats sum = fg_splat(coefficients[0]);
-    FG_UNROLL
-    for (int i = 1; i < count; i++)
-        sum = fg_fma(sum, x, fg_splat(coefficients[i]));
+    FG_EACH (k, terms)
+        FG_EACH (i, count) {
+            const fg_floats coefficient = fg_splat(coefficients[k]);
+            sums[i] = k ? fg_fma(sums[i], x[i], coefficient) : coefficient;
+            sums[i] = k && count > 1 ? fg_in_turn(sums[i]) : sums[i];
+        }
+}
+
+FG_INLINE fg_floats fg_polynomial(fg_floats x, const float *coefficients, int terms)
+{
+    fg_floats sum;
+    fg_polynomial_each(&x, 1, coefficients, terms, &sum);
     return sum;
 }
 
@@ -20,18 +32,28 @@ FG_INLINE fg_floats fg_polynomial(fg_floats x, const float *coefficients, int co
 #define FG_LOG2_HIGH 0.693359375f
 #define FG_LOG2_LOW (-2.12194440e-4f)
 
-/* Gives q and sets n, such that exp(x) = (1 + q) * 2^n. |x| is below 128. */
-FG_INLINE fg_floats fg_reduce_exp(fg_floats x, fg_ints *n)
+/* Replaces x by q and sets n, such that exp(x) = (1 + q) * 2^n. |x| is below 128. */
+FG_INLINE void fg_reduce_exp_each(fg_floats *x, int count, fg_ints *n)
 {
     static const float tail[] = {0.0013882505f, 0.00836659595f, 0.0416672006f, 0.166665435f,
                                  0.49999997f};
     const fg_floats rounder = fg_splat(0x1.8p23f);
-    fg_floats shifted = fg_fma(x, fg_splat(1.44269504f), rounder);
-    fg_floats whole = shifted - rounder;
-    *n = (fg_ints)((fg_bits)shifted - (fg_bits)rounder);
-    fg_floats r = fg_fma(whole, fg_splat(-FG_LOG2_HIGH), x);
-    r = fg_fma(whole, fg_splat(-FG_LOG2_LOW), r);
-    return fg_fma(r * r, fg_polynomial(r, tail, FG_COUNT(tail)), r);
+    fg_floats sums[FG_TOGETHER];
+    FG_EACH (i, count) {
+        fg_floats shifted = fg_fma(x[i], fg_splat(1.44269504f), rounder), whole = shifted - rounder;
+        n[i] = (fg_ints)((fg_bits)shifted - (fg_bits)rounder);
+        x[i] = fg_fma(whole, fg_splat(-FG_LOG2_HIGH), x[i]);
+        x[i] = fg_fma(whole, fg_splat(-FG_LOG2_LOW), x[i]);
+    }
+    fg_polynomial_each(x, count, tail, FG_COUNT(tail), sums);
+    FG_EACH (i, count)
+        x[i] = fg_fma(x[i] * x[i], sums[i], x[i]);
+}
+
+FG_INLINE fg_floats fg_reduce_exp(fg_floats x, fg_ints *n)
+{
+    fg_reduce_exp_each(&x, 1, n);
+    return x;
 }
 
 FG_INLINE fg_floats fg_two_to(fg_ints n) { return (fg_floats)(((fg_bits)n + 127) << 23); }
@@ -45,42 +67,78 @@ FG_INLINE fg_floats fg_exp(fg_floats x)
     return fg_scale(q + 1, fg_fma(x, fg_splat(1.44269504f), fg_splat(0x1.8p23f)) - 0x1.8p23f);
 #else
     /* Two factors reach the subnormals and infinity. */
-    fg_floats half = fg_two_to(n >> 1);
-    return fg_fma(q, half, half) * fg_two_to(n - (n >> 1));
+    fg_bits both = ((fg_bits)n + 2 * 127) << 22;
+    fg_floats half = (fg_floats)(both & 0x7f800000);
+    return fg_fma(q, half, half) * (fg_floats)(both + both - (fg_bits)half);
 #endif
+}
+
+/* fg_exp of several vectors, with the same bits. Most results are normal numbers, whose exponent
+ * can simply be added to. */
+FG_INLINE void fg_exp_each(fg_floats *x, int count)
+{
+#ifndef fg_scale
+    fg_ints extreme = {0};
+    FG_EACH (i, count)
+        extreme |= (fg_ints)fg_abs(x[i]) > (fg_ints)fg_splat(86);
+    if (__builtin_expect(!fg_any(extreme), 1)) {
+        fg_ints n[FG_TOGETHER];
+        fg_reduce_exp_each(x, count, n);
+        FG_EACH (i, count)
+            x[i] = (fg_floats)((fg_bits)(x[i] + 1) + ((fg_bits)n[i] << 23));
+        return;
+    }
+#endif
+    FG_EACH (i, count)
+        x[i] = fg_exp(x[i]);
 }
 
 /* 2^x within 2e-7, for x from -126 to 128. */
-FG_INLINE fg_floats fg_exp2(fg_floats x)
+FG_INLINE void fg_exp2_each(fg_floats *x, int count)
 {
     static const float power[] = {0.0013264711f, 0.00967152364f, 0.0555073388f,
                                   0.240222419f,  0.693146977f,   1};
-    const fg_floats rounder = fg_splat(0x1.8p23f), shifted = x + rounder, whole = shifted - rounder;
-    fg_floats fraction = fg_polynomial(x - whole, power, FG_COUNT(power));
+    const fg_floats rounder = fg_splat(0x1.8p23f + 127); /* which leaves a biased exponent */
+    fg_floats shifted[FG_TOGETHER], fractions[FG_TOGETHER];
+    FG_EACH (i, count) {
+        shifted[i] = x[i] + rounder;
+        x[i] -= shifted[i] - rounder;
+    }
+    fg_polynomial_each(x, count, power, FG_COUNT(power), fractions);
+    FG_EACH (i, count)
 #ifdef fg_scale
-    return fg_scale(fraction, whole);
+        x[i] = fg_scale(fractions[i], shifted[i] - rounder);
 #else
-    return fraction * fg_two_to((fg_ints)((fg_bits)shifted - (fg_bits)rounder));
+        x[i] = fractions[i] * (fg_floats)((fg_bits)shifted[i] << 23);
 #endif
 }
 
-/* a / (1 + exp(b)). */
-FG_INLINE fg_floats fg_logistic(fg_floats a, fg_floats b)
+/* Replaces b by 1 + exp(b), the divisor in FG_LOGISTIC. */
+FG_INLINE void fg_one_plus_exp_each(fg_floats *b, int count)
 {
-    return a / (fg_exp2(fg_clamp(b * 1.44269504f, fg_splat(-64), fg_splat(128))) + 1);
+    FG_EACH (i, count)
+        b[i] = fg_clamp(b[i] * 1.44269504f, fg_splat(-64), fg_splat(128));
+    fg_exp2_each(b, count);
+    FG_EACH (i, count)
+        b[i] += 1;
 }
 
 /* The standard normal distribution, within 2e-7. From 6 on it is exactly 0 or 1. */
-FG_INLINE fg_floats fg_normal(fg_floats x)
+FG_INLINE void fg_normal_each(fg_floats *x, int count)
 {
     /* The logarithm of its tail to base 2, fitted for the least error in x times the tail. */
     static const float logarithm[] = {
         5.23241852e-06f, -2.52535738e-05f, -0.000515913998f, 0.00753489602f,
         -0.0527964234f,  -0.459121943f,    -1.15111315f,     -1};
-    fg_floats size = fg_lesser(fg_splat(6), fg_abs(x));
-    fg_floats tail = fg_exp2(fg_polynomial(size, logarithm, FG_COUNT(logarithm)));
-    tail = (fg_floats)((fg_ints)tail & (size != 6));
-    return fg_select(x > 0, 1 - tail, tail);
+    fg_floats sizes[FG_TOGETHER], tails[FG_TOGETHER];
+    FG_EACH (i, count)
+        sizes[i] = fg_lesser(fg_splat(6), fg_abs(x[i]));
+    fg_polynomial_each(sizes, count, logarithm, FG_COUNT(logarithm), tails);
+    fg_exp2_each(tails, count);
+    FG_EACH (i, count) {
+        fg_floats tail = (fg_floats)((fg_ints)tails[i] & ~(fg_abs(x[i]) >= 6));
+        x[i] = fg_select(x[i] > 0, 1 - tail, tail);
+    }
 }
 
 /* x times a power of two that is at most 1. A subnormal result is made as an integer, in the low

@@ -24,6 +24,7 @@ typedef struct fg_cpu_step {
     uint8_t opcode, type, slot, operands[3];
     int8_t sink;    /* a slot that stores this value unconverted, or -1 */
     bool in_lines;  /* its readers take it from a tensor whose lines are apart */
+    bool raises;    /* its value is the exponential of what the opcode gives */
     uint8_t place;  /* the register that holds the value */
     int64_t filler; /* a constant's bits, twice over if it has 32 */
 } fg_cpu_step;

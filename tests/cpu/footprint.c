@@ -72,6 +72,7 @@ static void kernels_fit_a_small_stack(void **state)
         {"cpu_scan_rows", "[200, 100]", "cumsum, in: x, axis: 1"},
         {"cpu_scan_along", "[2, 9000]", "cumsum, in: x, axis: 1"},
         {"cpu_scan_across", "[9, 2000]", "cumsum, in: x, axis: 0"},
+        {"cpu_scan_across", "[9, 2000]", "recurrence, in: [x, x], axis: 0"},
         {"cpu_elementwise", "[9000]", "neg, in: x"}};
     for (int i = 0; i < LEVEL_COUNT * FG_COUNT(cases); i++) {
         const char *const *given = cases[i / LEVEL_COUNT];

@@ -331,6 +331,21 @@ static int close_levels(void **state)
     return 0;
 }
 
+/* One pass does both, unless the sum has another reader. Some are past what exp can take. */
+static void exponentials_of_arithmetic(void **state)
+{
+    (void)state;
+    static const char *const operators[] = {"add", "sub", "mul"}, *const outputs[] = {"y", "y, s"};
+    for (int i = 0; i < FG_COUNT(operators) * FG_COUNT(outputs); i++)
+        CHECK_LEVELS("cpu_elementwise",
+                     "inputs: {x: {shape: [4, 203]}}\n"
+                     "constants: {b: {shape: [4, 1], values: [0.5, -3, 87, -100]}}\n"
+                     "nodes: [{op: %s, in: [x, b], out: s}, {op: exp, in: s, out: e},\n"
+                     "        {op: neg, in: e, out: y}]\n"
+                     "outputs: [%s]",
+                     operators[i / 2], outputs[i % 2]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -343,6 +358,7 @@ int main(void)
         cmocka_unit_test(integers_wrap),
         cmocka_unit_test(blocks_move_with_any_strides),
         cmocka_unit_test(the_longest_program_fits),
+        cmocka_unit_test(exponentials_of_arithmetic),
     };
     return cmocka_run_group_tests(tests, open_levels, close_levels);
 }

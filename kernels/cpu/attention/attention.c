@@ -9,8 +9,7 @@
 #include "kernels/cpu/functions.h"
 
 enum { WIDTH = FG_PANEL_WIDTH, TALL = 6, SHORT = 4 /* the rows of a tile */ };
-enum { TOGETHER = FG_PANEL_VECTORS }; /* exponentials */
-enum { DEPTH_RUN = 128 };             /* lines of q that stay in L1 while the keys pass */
+enum { DEPTH_RUN = 128 }; /* lines of q that stay in L1 while the keys pass */
 
 /* Weights of keys this far below the best score are 0, so that their products stay normal. */
 #define FARTHEST 69.0f
@@ -196,9 +195,20 @@ static void hide_later_keys(const panel *self, float *scores)
 }
 
 /* exp(x), for x that is at most 0 or is NaN. */
+FG_INLINE void weigh_each(fg_floats *x, int count)
+{
+    fg_floats powers[FG_TOGETHER];
+    FG_EACH (i, count)
+        powers[i] = x[i] * 1.44269504f;
+    fg_exp2_each(powers, count);
+    FG_EACH (i, count)
+        x[i] = (fg_floats)((fg_ints)powers[i] & ~(x[i] < -FARTHEST));
+}
+
 FG_INLINE fg_floats weight_of(fg_floats x)
 {
-    return (fg_floats)((fg_ints)fg_exp2(x * 1.44269504f) & ~(x < -FARTHEST));
+    weigh_each(&x, 1);
+    return x;
 }
 
 /* A NaN is passed over here, and spoils the total. */
@@ -223,11 +233,12 @@ FG_INTERLEAVED static void weigh(const panel *self, float *scores)
         fg_floats before = fg_load(top_at), top = highest(scores + lane, self->keys, before);
         fg_floats fade = weight_of(before - top), total = fg_splat(0);
         float *at = scores + lane, *end = at + self->keys * WIDTH;
-        for (; end - at >= TOGETHER * WIDTH; at += TOGETHER * WIDTH) {
-            fg_floats weights[TOGETHER];
-            FG_EACH (i, TOGETHER)
-                weights[i] = weight_of(fg_load(at + i * WIDTH) - top);
-            FG_EACH (i, TOGETHER) {
+        for (; end - at >= FG_TOGETHER * WIDTH; at += FG_TOGETHER * WIDTH) {
+            fg_floats weights[FG_TOGETHER];
+            FG_EACH (i, FG_TOGETHER)
+                weights[i] = fg_load(at + i * WIDTH) - top;
+            weigh_each(weights, FG_TOGETHER);
+            FG_EACH (i, FG_TOGETHER) {
                 fg_store(at + i * WIDTH, weights[i]);
                 total += weights[i];
             }

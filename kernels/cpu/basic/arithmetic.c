@@ -5,7 +5,7 @@
 
 typedef uint64_t long_bits __attribute__((vector_size(sizeof(fg_floats))));
 
-enum { VECTOR_BYTES = sizeof(fg_floats), TOGETHER = FG_PANEL_VECTORS };
+enum { VECTOR_BYTES = sizeof(fg_floats) };
 
 FG_INLINE fg_floats vector_at(fg_chunk chunk, int64_t byte)
 {
@@ -39,26 +39,51 @@ FG_INLINE fg_floats one_where(fg_ints mask) { return (fg_floats)(mask & (fg_ints
     }                                                                                            \
     break
 
-/* For a long function of A and B, which takes several vectors at a time while there are so many.
- * Memory would be idle meanwhile, so it fetches from `ahead`. */
-#define EACH_LINE_TOGETHER(function)                                                       \
-    for (; lines > 0; lines--, result += to.pitch, a.data += a.pitch, b.data += b.pitch) { \
-        int64_t done = 0;                                                                  \
-        for (; done + TOGETHER * VECTOR_BYTES <= bytes; done += TOGETHER * VECTOR_BYTES) { \
-            fg_floats values[TOGETHER];                                                    \
-            FG_EACH (i, TOGETHER) {                                                        \
-                int64_t byte = done + i * VECTOR_BYTES;                                    \
-                fg_prefetch(ahead, 0);                                                     \
-                ahead += VECTOR_BYTES;                                                     \
-                values[i] = function;                                                      \
-            }                                                                              \
-            FG_EACH (i, TOGETHER)                                                          \
-                fg_store((float *)(result + done) + i * FG_LANES, values[i]);              \
-        }                                                                                  \
-        for (int64_t byte = done; byte < bytes; byte += VECTOR_BYTES)                      \
-            fg_store((float *)(result + byte), function);                                  \
-    }                                                                                      \
-    break
+/* A sum, difference or product stands for its exponential. */
+FG_INLINE void compute_together(fg_opcode opcode, fg_chunk a, fg_chunk b, char *result,
+                                int64_t byte, int count)
+{
+    fg_floats values[FG_TOGETHER];
+    FG_EACH (i, count) {
+        fg_floats x = vector_at(a, byte + i * VECTOR_BYTES),
+                  y = vector_at(b, byte + i * VECTOR_BYTES);
+        values[i] = opcode == FG_ADD        ? x + y
+                    : opcode == FG_SUB      ? x - y
+                    : opcode == FG_MUL      ? x * y
+                    : opcode == FG_LOGISTIC ? y
+                                            : x;
+    }
+    if (opcode == FG_NORMAL)
+        fg_normal_each(values, count);
+    else if (opcode == FG_LOGISTIC)
+        fg_one_plus_exp_each(values, count);
+    else if (opcode != FG_SQRT)
+        fg_exp_each(values, count);
+    FG_EACH (i, count)
+        values[i] = opcode == FG_SQRT       ? fg_root(values[i])
+                    : opcode == FG_LOGISTIC ? vector_at(a, byte + i * VECTOR_BYTES) / values[i]
+                                            : values[i];
+    FG_EACH (i, count)
+        fg_store((float *)(result + byte) + i * FG_LANES, values[i]);
+}
+
+/* For a long function, which takes several vectors at a time while there are so many. Memory would
+ * be idle meanwhile, so it fetches from `ahead`. */
+FG_INLINE void compute_slowly(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk to, int64_t bytes,
+                              int64_t lines, const char *ahead)
+{
+    enum { STEP = FG_TOGETHER * VECTOR_BYTES };
+    for (; lines > 0; lines--, to.data += to.pitch, a.data += a.pitch, b.data += b.pitch) {
+        int64_t byte = 0;
+        for (; byte + STEP <= bytes; byte += STEP, ahead += STEP) {
+            FG_EACH (line, STEP / 64)
+                fg_prefetch(ahead, 64 * line);
+            compute_together(opcode, a, b, (char *)to.data, byte, FG_TOGETHER);
+        }
+        for (; byte < bytes; byte += VECTOR_BYTES)
+            compute_together(opcode, a, b, (char *)to.data, byte, 1);
+    }
+}
 
 FG_INLINE void compute_floats(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk c, fg_chunk to,
                               int64_t bytes, int64_t lines, const char *ahead)
@@ -86,9 +111,17 @@ FG_INLINE void compute_floats(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk
     case FG_DIV:
         EACH_LINE(A / B);
     case FG_SQRT:
-        EACH_LINE_TOGETHER(fg_root(A));
+        compute_slowly(FG_SQRT, a, b, to, bytes, lines, ahead);
+        break;
     case FG_EXP:
-        EACH_LINE_TOGETHER(fg_exp(A));
+        compute_slowly(FG_EXP, a, b, to, bytes, lines, ahead);
+        break;
+    case FG_LOGISTIC:
+        compute_slowly(FG_LOGISTIC, a, b, to, bytes, lines, ahead);
+        break;
+    case FG_NORMAL:
+        compute_slowly(FG_NORMAL, a, b, to, bytes, lines, ahead);
+        break;
     case FG_EXPM1:
         EACH_LINE(fg_expm1(A));
     case FG_LOG:
@@ -99,10 +132,6 @@ FG_INLINE void compute_floats(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk
         EACH_LINE(fg_tanh(A));
     case FG_ERF:
         EACH_LINE(fg_erf(A));
-    case FG_LOGISTIC:
-        EACH_LINE_TOGETHER(fg_logistic(A, B));
-    case FG_NORMAL:
-        EACH_LINE_TOGETHER(fg_normal(A));
     case FG_SHRINK:
         EACH_LINE(fg_shrink(A, B));
     case FG_LESS:
@@ -321,6 +350,7 @@ FG_INTERLEAVED void FG_NAME(fg_compute)(const fg_cpu_program *program, const fg_
     fg_chunk b = read_back(values + step->operands[1]);
     fg_chunk c = read_back(values + step->operands[2]);
     fg_dtype type = step->type;
+    ahead = ahead ? ahead : to.data;
     if (step->opcode == FG_CAST) {
         fg_dtype from = program->steps[step->operands[0]].type;
         if ((from == FG_I64) == (type == FG_I64))
@@ -329,8 +359,14 @@ FG_INTERLEAVED void FG_NAME(fg_compute)(const fg_cpu_program *program, const fg_
             cast_to_longs(from, a, result, count);
         else
             cast_from_longs(type, a, result, count);
+    } else if (step->raises && step->opcode == FG_ADD) {
+        compute_slowly(FG_ADD, a, b, to, count * 4, lines, ahead);
+    } else if (step->raises && step->opcode == FG_SUB) {
+        compute_slowly(FG_SUB, a, b, to, count * 4, lines, ahead);
+    } else if (step->raises) {
+        compute_slowly(FG_MUL, a, b, to, count * 4, lines, ahead);
     } else if (fg_is_float(type)) {
-        compute_floats(step->opcode, a, b, c, to, count * 4, lines, ahead ? ahead : to.data);
+        compute_floats(step->opcode, a, b, c, to, count * 4, lines, ahead);
     } else if (type == FG_I64) {
         compute_integers(true, step->opcode, a, b, c, result, count * 8);
     } else {

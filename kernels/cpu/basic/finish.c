@@ -3,21 +3,25 @@
 
 #include "kernels/cpu/functions.h"
 
-FG_INLINE fg_floats activate(fg_activation activation, float slope, fg_floats x)
+FG_INLINE void activate(fg_activation activation, float slope, fg_floats *x, int count)
 {
-    switch (activation) {
-    case FG_ACTIVATION_SILU:
-        return fg_logistic(x, -x);
-    case FG_ACTIVATION_GELU:
-        return x * fg_normal(x);
-    case FG_ACTIVATION_LEAKY:
-        return fg_select(x > 0, x, x * slope);
-    case FG_ACTIVATION_HARDSWISH:
-        return x *
-               fg_clamp(fg_fma(x, fg_splat(1.0f / 6), fg_splat(0.5f)), fg_splat(0), fg_splat(1));
-    default:
-        return x;
-    }
+    fg_floats gates[FG_TOGETHER];
+    FG_EACH (i, count)
+        gates[i] = activation == FG_ACTIVATION_SILU ? -x[i] : x[i];
+    if (activation == FG_ACTIVATION_SILU)
+        fg_one_plus_exp_each(gates, count);
+    else if (activation == FG_ACTIVATION_GELU)
+        fg_normal_each(gates, count);
+    FG_EACH (i, count)
+        if (activation == FG_ACTIVATION_SILU)
+            x[i] /= gates[i];
+        else if (activation == FG_ACTIVATION_GELU)
+            x[i] *= gates[i];
+        else if (activation == FG_ACTIVATION_LEAKY)
+            x[i] = fg_select(x[i] > 0, x[i], x[i] * slope);
+        else if (activation == FG_ACTIVATION_HARDSWISH)
+            x[i] *= fg_clamp(fg_fma(x[i], fg_splat(1.0f / 6), fg_splat(0.5f)), fg_splat(0),
+                             fg_splat(1));
 }
 
 FG_INLINE void add_rows(fg_dtype dtype, fg_block_lines residual, const int64_t *row, int count,
@@ -55,10 +59,10 @@ FG_INLINE void finish_column(fg_activation activation, const fg_cpu_program *pro
     float slope = usual->slope;
     const float *sums = (const float *)block->anchors + column;
     /* Past the last row, it is taken again. */
-    const int together = lanes < FG_LANES ? 1 : FG_PANEL_VECTORS;
+    const int together = lanes < FG_LANES ? 1 : FG_TOGETHER;
     for (int64_t first = 0; first < rows; first += together) {
-        fg_floats x[FG_PANEL_VECTORS];
-        int64_t row[FG_PANEL_VECTORS];
+        fg_floats x[FG_TOGETHER];
+        int64_t row[FG_TOGETHER];
         FG_EACH (i, together) {
             row[i] = fg_min(first + i, rows - 1);
             x[i] = fg_load_lanes(FG_F32, sums + row[i] * pitch, lanes);
@@ -69,8 +73,9 @@ FG_INLINE void finish_column(fg_activation activation, const fg_cpu_program *pro
         else
             FG_EACH (i, together)
                 x[i] = fg_apply_affine(affine, false, x[i]);
+        activate(activation, slope, x, together);
         FG_EACH (i, together)
-            x[i] = activate(activation, slope, x[i]) * gain;
+            x[i] *= gain;
         if (residual.first)
             FG_WITH_FLOAT_TYPE(residual_type, add_rows, residual, row, together, column, lanes, x);
         FG_EACH (i, together)

@@ -72,8 +72,35 @@ static void mark_lines(const fg_expr *expr, fg_cpu_step *steps)
     }
 }
 
-static void translate(const fg_expr *expr, int stack_bytes, fg_cpu_program *program)
+/* Copies an expr without the exponentials of sums, differences and products that nothing else
+ * reads. Those are marked in `raises` instead, so that one pass does both. */
+static void join_exponentials(const fg_expr *from, fg_expr *to, bool *raises)
 {
+    int moved[FG_MAX_INSTRUCTIONS];
+    to->count = 0;
+    for (int i = 0; i < from->count; i++) {
+        fg_instruction each = from->code[i];
+        fg_opcode inner = from->code[each.operands[0]].opcode;
+        if (each.opcode == FG_EXP && each.operands[0] == i - 1 &&
+            (inner == FG_ADD || inner == FG_SUB || inner == FG_MUL) &&
+            fg_expr_readers(from, i - 1) == 1) {
+            moved[i] = to->count - 1;
+            raises[moved[i]] = true;
+            continue;
+        }
+        for (int j = 0; j < fg_opcode_arity(each.opcode); j++)
+            each.operands[j] = moved[each.operands[j]];
+        moved[i] = to->count;
+        to->code[to->count++] = each;
+    }
+}
+
+static void translate(const fg_expr *given, int stack_bytes, fg_cpu_program *program)
+{
+    fg_expr joined;
+    bool raises[FG_MAX_INSTRUCTIONS] = {0};
+    join_exponentials(given, &joined, raises);
+    const fg_expr *expr = &joined;
     int lane_bytes = 4;
     for (int i = 0; i < expr->count; i++) {
         const fg_instruction *instruction = &expr->code[i];
@@ -84,6 +111,7 @@ static void translate(const fg_expr *expr, int stack_bytes, fg_cpu_program *prog
             .slot = (uint8_t)instruction->slot,
             .operands = {(uint8_t)operands[0], (uint8_t)operands[1], (uint8_t)operands[2]},
             .sink = -1,
+            .raises = raises[i],
             .filler = instruction->opcode == FG_CONSTANT ? filler_of(instruction) : 0};
         /* Unused operands repeat the first, so that the evaluator need not count them. */
         for (int j = fg_opcode_arity(instruction->opcode); j < 3; j++)

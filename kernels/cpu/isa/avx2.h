@@ -86,6 +86,24 @@ FG_INLINE fg_floats fg_encode(const fg_floats values[4])
     return fg_permute((fg_floats)bytes, fg_lane_numbers() % 2 * 4 + fg_lane_numbers() / 2);
 }
 
+/* A shuffle takes a row of 16 entries, and gives 0 for a code whose top bit is set. */
+#define fg_look_up fg_look_up
+FG_INLINE fg_floats fg_look_up(const uint8_t *table, fg_floats codes)
+{
+    const __m256i low = (__m256i)codes, high = low ^ _mm256_set1_epi8(-128);
+    const __m128i *rows = (const __m128i *)table;
+    __m256i found[8];
+    FG_EACH (i, 8)
+        found[i] =
+            _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(rows + i)), low) |
+            _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(rows + 8 + i)), high);
+    FG_EACH (level, 3)
+        FG_EACH (i, 4 >> level)
+            found[i] = _mm256_blendv_epi8(found[2 * i], found[2 * i + 1],
+                                          _mm256_slli_epi16(low, 3 - level));
+    return (fg_floats)found[0];
+}
+
 #define fg_half_as_longs fg_half_as_longs
 FG_INLINE fg_longs fg_half_as_longs(fg_ints lanes, int half)
 {

@@ -46,6 +46,13 @@ FG_INLINE fg_floats fg_fma(fg_floats a, fg_floats b, fg_floats c) { return a * b
 FG_INLINE fg_floats fg_accumulate(fg_floats sum, fg_floats a, fg_floats b) { return a * b + sum; }
 #endif
 
+/* Has the value computed where it is written. A compiler would finish one long chain of
+ * instructions before it starts the next, and a processor looks too little ahead to overlap them.
+ */
+#ifndef fg_in_turn
+FG_INLINE fg_floats fg_in_turn(fg_floats value) { return value; }
+#endif
+
 #ifndef fg_any
 FG_INLINE bool fg_any(fg_ints mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
 #endif
