@@ -20,6 +20,12 @@ foreach isa, flags : instruction_sets
     # These are slow to compile and to run. AddressSanitizer still finds any access that they spoil.
     flags += ['-fno-sanitize=null,object-size,pointer-overflow']
   endif
+  # A sanitizer has nothing to watch in kernels that this processor cannot run.
+  if isa == 'avx512' and get_option('b_sanitize') != 'none' and not meson.is_cross_build()
+    if cc.run('int main(void) { return !__builtin_cpu_supports("avx512f"); }').returncode() != 0
+      flags += ['-O0', '-g0', '-fno-sanitize=all']
+    endif
+  endif
   # Where there are others, few processors take the portable kernels, so they are kept small.
   lean = isa == 'portable' and instruction_sets.keys().length() > 1 and get_option('optimization') == '3'
   if lean
