@@ -24,71 +24,103 @@ FG_INLINE void activate(fg_activation activation, float slope, fg_floats *x, int
                              fg_splat(1));
 }
 
-FG_INLINE void add_rows(fg_dtype dtype, fg_block_lines residual, const int64_t *row, int count,
-                        int64_t column, int64_t lanes, fg_floats *x)
+/* Vectors that are finished together: side by side in a row, or one from each of several rows. */
+typedef struct group {
+    int count;
+    int64_t lanes, rows[FG_TOGETHER], columns[FG_TOGETHER];
+} group;
+
+FG_INLINE void *place_of(fg_dtype dtype, fg_block_lines lines, const group *at, int i)
 {
-    FG_EACH (i, count)
-        x[i] += fg_load_lanes(
-            dtype, fg_element_at(dtype, residual.first + row[i] * residual.pitch, column), lanes);
+    return fg_element_at(dtype, lines.first + at->rows[i] * lines.pitch, at->columns[i]);
 }
 
-FG_INLINE void store_rows(fg_dtype dtype, fg_block_lines result, const int64_t *row, int count,
-                          int64_t column, int64_t lanes, const fg_floats *x)
+FG_INLINE void add_group(fg_dtype dtype, fg_block_lines residual, const group *at, fg_floats *x)
 {
-    FG_EACH (i, count) {
-        void *to = fg_element_at(dtype, result.first + row[i] * result.pitch, column);
-        if (lanes < FG_LANES)
-            fg_store_part(dtype, to, x[i], lanes);
+    FG_EACH (i, at->count)
+        x[i] += fg_load_lanes(dtype, place_of(dtype, residual, at, i), at->lanes);
+}
+
+FG_INLINE void store_group(fg_dtype dtype, fg_block_lines result, const group *at,
+                           const fg_floats *x)
+{
+    FG_EACH (i, at->count)
+        if (at->lanes < FG_LANES)
+            fg_store_part(dtype, place_of(dtype, result, at, i), x[i], at->lanes);
         else
-            fg_store_as(dtype, to, x[i]);
-    }
+            fg_store_as(dtype, place_of(dtype, result, at, i), x[i]);
 }
 
-/* One vector of channels, down the block. */
-FG_INLINE void finish_column(fg_activation activation, const fg_cpu_program *program,
-                             const fg_cpu_block *block, fg_block_lines residual,
-                             fg_block_lines result, int64_t column, int64_t lanes)
+/* `vectors` of channels, which is 1 or FG_TOGETHER, down the block. */
+FG_INLINE void finish_strip(fg_activation activation, const fg_cpu_program *program,
+                            const fg_cpu_block *block, fg_block_lines residual,
+                            fg_block_lines result, int64_t column, int vectors, int64_t lanes)
 {
+    enum { ROWS_AHEAD = 4 };
     const fg_usual_epilogue *usual = &program->usual;
-    int64_t channel = block->at[FG_AXIS_C] + column, rows = block->rows, pitch = block->pitch;
-    const fg_affine affine = fg_load_affine(program, channel, lanes);
-    fg_floats gain = fg_load_channels(program, usual->gain, usual->constant_gain, channel, lanes);
-    fg_floats low = fg_splat(usual->simple.low), high = fg_splat(usual->simple.high);
+    const int64_t rows = block->rows, pitch = block->pitch;
+    fg_affine affine[FG_TOGETHER];
+    fg_floats gains[FG_TOGETHER];
+    FG_EACH (i, vectors) {
+        int64_t channel = block->at[FG_AXIS_C] + column + i * FG_LANES;
+        affine[i] = fg_load_affine(program, channel, lanes);
+        gains[i] = fg_load_channels(program, usual->gain, usual->constant_gain, channel, lanes);
+    }
+    const fg_floats low = fg_splat(usual->simple.low), high = fg_splat(usual->simple.high);
     const fg_dtype residual_type = program->residual_type, result_type = program->result_type;
     const bool of_integers = usual->of_integers, flushes_bf16 = program->flushes_bf16;
-    float slope = usual->slope;
-    const float *sums = (const float *)block->anchors + column;
-    /* Past the last row, it is taken again. */
+    const bool scales = usual->gain >= 0 || usual->constant_gain != 1;
+    const bool clamps = usual->simple.low != -INFINITY || usual->simple.high != INFINITY;
+    const float slope = usual->slope, *sums = block->anchors;
     const int together = lanes < FG_LANES ? 1 : FG_TOGETHER;
-    for (int64_t first = 0; first < rows; first += together) {
+    for (int64_t first = 0; first < rows; first += together / vectors) {
         fg_floats x[FG_TOGETHER];
-        int64_t row[FG_TOGETHER];
+        group at = {together, lanes};
         FG_EACH (i, together) {
-            row[i] = fg_min(first + i, rows - 1);
-            x[i] = fg_load_lanes(FG_F32, sums + row[i] * pitch, lanes);
+            /* Past the last row, it is taken again. */
+            at.rows[i] = vectors > 1 ? first : fg_min(first + i, rows - 1);
+            at.columns[i] = column + i % vectors * FG_LANES;
+            x[i] = fg_load_lanes(FG_F32, sums + at.rows[i] * pitch + at.columns[i], lanes);
+            if (vectors > 1 && i * FG_LANES % 16 == 0)
+                fg_prefetch(place_of(result_type, result, &at, i), ROWS_AHEAD * result.pitch);
         }
         if (of_integers)
             FG_EACH (i, together)
-                x[i] = fg_apply_affine(affine, true, x[i]);
+                x[i] = fg_apply_affine(affine[i % vectors], true, x[i]);
         else
             FG_EACH (i, together)
-                x[i] = fg_apply_affine(affine, false, x[i]);
+                x[i] = fg_apply_affine(affine[i % vectors], false, x[i]);
         activate(activation, slope, x, together);
-        FG_EACH (i, together)
-            x[i] *= gain;
+        if (scales)
+            FG_EACH (i, together)
+                x[i] *= gains[i % vectors];
         if (residual.first)
-            FG_WITH_FLOAT_TYPE(residual_type, add_rows, residual, row, together, column, lanes, x);
-        FG_EACH (i, together)
-            x[i] = fg_clamp(x[i], low, high);
+            FG_WITH_FLOAT_TYPE(residual_type, add_group, residual, &at, x);
+        if (clamps)
+            FG_EACH (i, together)
+                x[i] = fg_clamp(x[i], low, high);
         if (flushes_bf16 && lanes == FG_LANES) {
             FG_EACH (i, together) {
                 fg_halves halves = fg_quickly_to_bf16(x[i]);
-                memcpy(result.first + row[i] * result.pitch + 2 * column, &halves, sizeof halves);
+                memcpy(place_of(FG_BF16, result, &at, i), &halves, sizeof halves);
             }
             continue;
         }
-        FG_WITH_FLOAT_TYPE(result_type, store_rows, result, row, together, column, lanes, x);
+        FG_WITH_FLOAT_TYPE(result_type, store_group, result, &at, x);
     }
+}
+
+/* Gives the columns that are done: all but a part of a vector. */
+FG_INLINE int64_t finish_vectors(fg_activation activation, const fg_cpu_program *program,
+                                 const fg_cpu_block *block, fg_block_lines residual,
+                                 fg_block_lines result)
+{
+    int64_t column = 0;
+    for (; column + FG_TOGETHER * FG_LANES <= block->count; column += FG_TOGETHER * FG_LANES)
+        finish_strip(activation, program, block, residual, result, column, FG_TOGETHER, FG_LANES);
+    for (; column + FG_LANES <= block->count; column += FG_LANES)
+        finish_strip(activation, program, block, residual, result, column, 1, FG_LANES);
+    return column;
 }
 
 FG_INTERLEAVED void FG_NAME(fg_finish_block)(const fg_cpu_program *program,
@@ -103,17 +135,11 @@ FG_INTERLEAVED void FG_NAME(fg_finish_block)(const fg_cpu_program *program,
     fg_block_lines result =
         fg_lines_of(program, block, program->usual.simple.result, program->result_type);
     fg_activation activation = program->usual.activation;
-    for (int64_t column = 0; column < block->count; column += FG_LANES) {
-        int64_t lanes = block->count - column;
-#define WHOLE_COLUMN(which)                         \
-    if (lanes >= FG_LANES && activation == (which)) \
-    finish_column(which, program, block, residual, result, column, FG_LANES)
-        WHOLE_COLUMN(FG_ACTIVATION_NONE);
-        WHOLE_COLUMN(FG_ACTIVATION_SILU);
-        WHOLE_COLUMN(FG_ACTIVATION_GELU);
-        WHOLE_COLUMN(FG_ACTIVATION_LEAKY);
-        WHOLE_COLUMN(FG_ACTIVATION_HARDSWISH);
-        if (lanes < FG_LANES)
-            finish_column(activation, program, block, residual, result, column, lanes);
-    }
+    int64_t done = 0;
+    FG_EACH (which, FG_ACTIVATION_HARDSWISH + 1)
+        if (activation == (fg_activation)which)
+            done = finish_vectors(which, program, block, residual, result);
+    if (done < block->count)
+        finish_strip(activation, program, block, residual, result, done, 1,
+                     fg_min(block->count - done, FG_LANES - 1));
 }
