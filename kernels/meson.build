@@ -29,6 +29,7 @@ foreach isa, flags : instruction_sets
   # Where there are others, few processors take the portable kernels, so they are kept small.
   lean = isa == 'portable' and instruction_sets.keys().length() > 1 and get_option('optimization') == '3'
   if lean
+    flags += ['-DFG_LEAN']
     flags += cc.get_supported_arguments('-fno-align-functions', '-fno-align-jumps',
       '-fno-align-loops', '-fno-asynchronous-unwind-tables')
   endif

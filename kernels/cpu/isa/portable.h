@@ -17,6 +17,13 @@
 
 #include "kernels/cpu/isa/vector.h"
 
+/* For long operations, which are called where the build keeps the portable kernels small. */
+#ifdef FG_LEAN
+#define FG_BULKY static __attribute__((noinline, unused))
+#else
+#define FG_BULKY FG_INLINE
+#endif
+
 /* A list with an entry for the first lane of each four. */
 #ifndef FG_EACH_QUAD
 #define FG_EACH_QUAD(DO, ...) DO(__VA_ARGS__, 0)
@@ -107,7 +114,7 @@ FG_INLINE fg_halves fg_pack_halves(fg_bits bits)
 #endif
 
 #ifndef fg_from_f16
-FG_INLINE fg_floats fg_from_f16(fg_halves halves)
+FG_BULKY fg_floats fg_from_f16(fg_halves halves)
 {
     fg_bits bits = fg_extend_halves(halves);
     fg_ints magnitude = (fg_ints)(bits & 0x7fff);
@@ -120,7 +127,7 @@ FG_INLINE fg_floats fg_from_f16(fg_halves halves)
 #endif
 
 #ifndef fg_to_f16
-FG_INLINE fg_halves fg_to_f16(fg_floats value)
+FG_BULKY fg_halves fg_to_f16(fg_floats value)
 {
     fg_floats size = fg_lesser(fg_abs(value), fg_splat(65536));
     fg_ints bits = (fg_ints)size;
@@ -162,7 +169,7 @@ FG_INLINE fg_floats fg_encode(const fg_floats values[4])
 
 /* The entries of a table of 256 for a whole vector of bytes. */
 #ifndef fg_look_up
-FG_INLINE fg_floats fg_look_up(const uint8_t *table, fg_floats codes)
+FG_BULKY fg_floats fg_look_up(const uint8_t *table, fg_floats codes)
 {
     uint8_t bytes[sizeof codes];
     memcpy(bytes, &codes, sizeof codes);
