@@ -213,6 +213,14 @@ def test_weights_in_an_array_s_memory_are_watched_too():
     agree(ours(x), model(x))
 
 
+def test_a_weight_that_moves_within_its_storage_is_noticed(device):
+    model, x = network(device), torch.randn(1, 3, 8, 8, device=device)
+    ours = compiled(model)
+    for bias in torch.randn(2, 5, device=device):
+        model[4].bias.data = bias
+        agree(ours(x), model(x))
+
+
 def test_steady_weights_are_planned_once_for_each_module(device, monkeypatch):
     plans, make = [], fusegraph.Plan.__init__
     monkeypatch.setattr(fusegraph.Plan, "__init__", lambda *a, **k: plans.append(make(*a, **k)))

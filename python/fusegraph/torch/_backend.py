@@ -17,7 +17,7 @@ from ._watch import Watch
 
 _KEPT_SIZES = 64
 _RESTLESS = 3  # a weight that changes before so many calls in a row is no longer packed
-_address = torch._C._data_address  # unlike data_ptr(), this does not count as a write
+_address = torch._C._data_address  # the storage's; unlike data_ptr(), it does not count as a write
 _requires_grad = operator.attrgetter("requires_grad")
 _log = logging.getLogger("fusegraph")
 
@@ -44,7 +44,7 @@ class _Sized:
         weights = list(map(operands.__getitem__, self._watched))
         watch, function = self._built.get(self._latest, (None, None))
         if not watch or not watch.is_of(weights):
-            self._latest = tuple(map(_address, weights))
+            self._latest = (*map(_address, weights), *map(torch.Tensor.storage_offset, weights))
             watch, function = self._built.get(self._latest, (None, None))
         changed = set(watch.changes(weights)) if watch else set()
         if function and not changed:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import operator
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -59,7 +60,6 @@ class Watch:
         self._samples = {i: _sample(t) for i, t in enumerate(tensors) if marks[i] is None}
         self._marks = marks
         self._storages = [weakref.ref(tensor.untyped_storage()) for tensor in tensors]
-        self._identities = [id(storage()) for storage in self._storages]
         self._offsets = {
             i: t.storage_offset() for i, t in enumerate(tensors) if not _fills_storage(t)
         }
@@ -67,7 +67,8 @@ class Watch:
 
     def is_of(self, tensors: Sequence[Any]) -> bool:
         """Whether they lie where its own did. This is far quicker than taking their addresses."""
-        return list(map(id, map(_storage, tensors))) == self._identities and all(
+        own = map(weakref.ref.__call__, self._storages)
+        return all(map(operator.is_, map(_storage, tensors), own)) and all(
             tensors[i].storage_offset() == offset for i, offset in self._offsets.items()
         )
 
