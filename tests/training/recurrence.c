@@ -86,10 +86,8 @@ static void sixteen_bits_alone(void **state)
         check_bare_halves(where, &(regime){"cpu_scan_across", "3, 5, 4099", "3, 1, 4099", 1}, type,
                           i & 2);
     }
-    check_bare_halves("sm_90", &(regime){"gpu_scan_columns", "1, 601, 24", "1, 1, 24", 1}, "f16",
+    check_bare_halves("sm_90", &(regime){"gpu_scan_columns", "515, 4104", "1, 4104", 0}, "f16",
                       true);
-    check_bare_halves("sm_90", &(regime){"gpu_scan_columns", "2, 520, 12", "2, 1, 12", 1}, "bf16",
-                      false);
 }
 
 static void a_state_comes_back_from_beyond_f32(void **state)

@@ -82,14 +82,16 @@ static bool is_short_recurrence(const fg_problem *problem)
 }
 
 /* Whether a unit should run one work-group, whose threads fill their registers with elements. Only
- * its own next round then covers its waiting, so the columns must be long. RDNA would spill. */
+ * its own next round then covers its waiting, so the columns must be long, and enough to need no
+ * segments. RDNA would spill. */
 static bool is_deep(const fg_task *task)
 {
-    enum { LEAST_LENGTH = 512 };
+    enum { LEAST_LENGTH = 512, FEWEST_COLUMNS = 4096 };
     const fg_problem *problem = task->problem;
+    int64_t length = problem->shape[problem->axis];
     return task->target->vendor == FG_VENDOR_NVIDIA && is_short_recurrence(problem) &&
-           fg_gpu_scan_packs(problem, 4) == 4 && widest_pack(problem) >= 4 &&
-           problem->shape[problem->axis] >= LEAST_LENGTH;
+           fg_gpu_scan_packs(problem, 4) == 4 && widest_pack(problem) == 8 &&
+           length >= LEAST_LENGTH && fg_problem_count(problem) / length >= FEWEST_COLUMNS;
 }
 
 static bool applies(const fg_task *task, fg_reason *why)
@@ -139,7 +141,7 @@ static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
         /* The narrowest always stays whole too, so that one configuration needs no workspace. */
         if (rounds <= MAX_ROUNDS || lanes <= fg_max(team, 8))
             all[count++] = config;
-        int64_t filling = 4 * task->target->units / fg_divide_up(packs, lanes);
+        int64_t filling = (deep ? 1 : 4) * task->target->units / fg_divide_up(packs, lanes);
         config.values[SEGMENTS] = (int32_t)fg_min(fg_max(filling, fg_divide_up(rounds, MAX_ROUNDS)),
                                                   fg_min(rounds, INT32_MAX));
         if (config.values[SEGMENTS] > 1)
