@@ -36,7 +36,9 @@ FG_INLINE fg_floats fg_polynomial(fg_floats x, const float *coefficients, int te
 #define FG_LOG2_HIGH 0.693359375f
 #define FG_LOG2_LOW (-2.12194440e-4f)
 
-/* Replaces x by q and sets n, such that exp(x) = (1 + q) * 2^n. |x| is below 128. */
+/* Replaces x by q and sets the low 22 bits of n, such that exp(x) = (1 + q) * 2^n. |x| is below
+ * 128.
+ */
 FG_INLINE void fg_reduce_exp_each(fg_floats *x, int count, fg_ints *n)
 {
     static const float tail[] = {0.0013882505f, 0.00836659595f, 0.0416672006f, 0.166665435f,
@@ -45,7 +47,7 @@ FG_INLINE void fg_reduce_exp_each(fg_floats *x, int count, fg_ints *n)
     fg_floats sums[FG_TOGETHER];
     FG_EACH (i, count) {
         fg_floats shifted = fg_fma(x[i], fg_splat(1.44269504f), rounder), whole = shifted - rounder;
-        n[i] = (fg_ints)((fg_bits)shifted - (fg_bits)rounder);
+        n[i] = (fg_ints)shifted;
         x[i] = fg_fma(whole, fg_splat(-FG_LOG2_HIGH), x[i]);
         x[i] = fg_fma(whole, fg_splat(-FG_LOG2_LOW), x[i]);
     }
@@ -57,6 +59,7 @@ FG_INLINE void fg_reduce_exp_each(fg_floats *x, int count, fg_ints *n)
 FG_INLINE fg_floats fg_reduce_exp(fg_floats x, fg_ints *n)
 {
     fg_reduce_exp_each(&x, 1, n);
+    *n = (fg_ints)((fg_bits)*n - (fg_bits)fg_splat(0x1.8p23f));
     return x;
 }
 
@@ -214,17 +217,35 @@ FG_INLINE fg_floats fg_erf(fg_floats x)
     return fg_with_sign(fg_select(size >= 1, fg_fma(-q, power, 1 - power), small), x);
 }
 
-/* One step of Newton's method is quicker than the divider, and as near for all but extremes. */
-FG_INLINE fg_floats fg_root(fg_floats x)
+/* Newton's method is quicker than the divider, and as near for all but extremes. From an estimate
+ * of 12 bits it needs two steps, so there the divider takes half of the vectors meanwhile. */
+FG_INLINE void fg_root_each(fg_floats *x, int count)
 {
+    int first = count;
 #ifdef fg_rough_inverse_root
+    const bool coarse = FG_ROUGH_ROOT_BITS < 14;
+    const int divided = coarse ? (count + 1) / 2 : 0;
     const fg_bits least = (fg_bits)fg_splat(0x1p-100f);
-    if (__builtin_expect(!fg_any((fg_bits)x - least > (fg_bits)fg_splat(0x1p100f) - least), 1)) {
-        fg_floats inverse = fg_rough_inverse_root(x), root = x * inverse;
-        return fg_fma(fg_fma(-root, root, x), inverse * 0.5f, root);
+    fg_ints extreme = {0};
+    FG_EACH (i, count - divided)
+        extreme |= (fg_bits)x[divided + i] - least > (fg_bits)fg_splat(0x1p100f) - least;
+    if (__builtin_expect(!fg_any(extreme), 1)) {
+        first = divided;
+        FG_EACH (i, count - divided) {
+            fg_floats square = x[divided + i], inverse = fg_rough_inverse_root(square);
+            fg_floats root = square * inverse, half = inverse * 0.5f;
+            if (coarse) {
+                const fg_floats lack = fg_fma(-root, half, fg_splat(0.5f));
+                root = fg_fma(root, lack, root);
+                half = fg_fma(half, lack, half);
+            }
+            x[divided + i] = fg_fma(fg_fma(-root, root, square), half, root);
+        }
     }
 #endif
-    return fg_sqrt(x);
+    FG_EACH (i, count)
+        if (i < first)
+            x[i] = fg_sqrt(x[i]);
 }
 
 FG_INLINE fg_floats fg_floor(fg_floats x)

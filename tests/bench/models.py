@@ -31,7 +31,10 @@ import quantize
 TOLERANCES = {"f32": 1e-4, "f16": 3e-3, "bf16": 3e-2}
 QUANTIZED_ROWS = [(name, 1) for name in ("resnet50", "mobilenetv2_100", "detector", "bert")]
 QUANTIZED_MARGIN = 1.25
-QUEUED_CALLS = 50
+QUEUED_US, FEWEST_QUEUED = (
+    20_000,
+    3,
+)  # of calls in a row, so that the first one's start counts little
 
 
 def parse_options():
@@ -236,9 +239,11 @@ def time_integrations(calls, seconds):
         pair = {"ours": waiting(calls["ours"], 1), "provider": calls["provider"]}
         times = timing.time_on_cpu(pair, seconds)
     if "compile" in calls:
-        pair = {name: waiting(calls[name], QUEUED_CALLS) for name in ("ours", "compile")}
+        once = timing.time_on_cpu({"ours": waiting(calls["ours"], 1)}, 0)["ours"]
+        count = max(round(QUEUED_US / once), FEWEST_QUEUED)
+        pair = {name: waiting(calls[name], count) for name in ("ours", "compile")}
         queued = timing.time_on_cpu(pair, seconds)
-        times.setdefault("ours", queued["ours"] / QUEUED_CALLS)
+        times.setdefault("ours", queued["ours"] / count)
         times["compile"] = times["ours"] * queued["compile"] / queued["ours"]
         graph = timing.capture(calls["compile"], 1)
         replayed = timing.time_replays({"ours": calls["ours"], "compile": graph.replay}, seconds)

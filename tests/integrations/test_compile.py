@@ -134,7 +134,9 @@ def test_pytorch_s_own_transformer_is_taken(options, device, caplog):
     for parameter in layer.parameters():
         parameter.normal_(0, 0.3)
     x = torch.randn(2, 5, 16, device=device)
-    agree(compiled(layer)(x), layer(x), 1e-4)
+    with torch.enable_grad():  # which avoids PyTorch's fused layer, whose GELU is rough on a GPU
+        expected = layer(x).detach()
+    agree(compiled(layer)(x), expected, 1e-4)
     assert not left(caplog)
     mask = torch.ones(5, 5, dtype=torch.bool, device=device).triu(1)
     agree(compiled(layer)(x, mask), layer(x, mask), 1e-4)

@@ -57,12 +57,13 @@ FG_INLINE void compute_together(fg_opcode opcode, fg_chunk a, fg_chunk b, char *
         fg_normal_each(values, count);
     else if (opcode == FG_LOGISTIC)
         fg_one_plus_exp_each(values, count);
-    else if (opcode != FG_SQRT)
+    else if (opcode == FG_SQRT)
+        fg_root_each(values, count);
+    else
         fg_exp_each(values, count);
     FG_EACH (i, count)
-        values[i] = opcode == FG_SQRT       ? fg_root(values[i])
-                    : opcode == FG_LOGISTIC ? vector_at(a, byte + i * VECTOR_BYTES) / values[i]
-                                            : values[i];
+        if (opcode == FG_LOGISTIC)
+            values[i] = vector_at(a, byte + i * VECTOR_BYTES) / values[i];
     FG_EACH (i, count)
         fg_store((float *)(result + byte) + i * FG_LANES, values[i]);
 }

@@ -32,6 +32,10 @@ FG_INLINE fg_floats fg_permute(fg_floats value, fg_ints sources)
 #define fg_sqrt fg_sqrt
 FG_INLINE fg_floats fg_sqrt(fg_floats x) { return _mm256_sqrt_ps(x); }
 
+enum { FG_ROUGH_ROOT_BITS = 12 };
+#define fg_rough_inverse_root fg_rough_inverse_root
+FG_INLINE fg_floats fg_rough_inverse_root(fg_floats x) { return _mm256_rsqrt_ps(x); }
+
 #define fg_round fg_round
 FG_INLINE fg_floats fg_round(fg_floats x)
 {

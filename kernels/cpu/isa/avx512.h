@@ -49,6 +49,7 @@ FG_INLINE fg_floats fg_round(fg_floats x)
 FG_INLINE fg_floats fg_scale(fg_floats x, fg_floats power) { return _mm512_scalef_ps(x, power); }
 
 /* 1 / sqrt(x) to 14 bits, for which the same holds. */
+enum { FG_ROUGH_ROOT_BITS = 14 };
 #define fg_rough_inverse_root fg_rough_inverse_root
 FG_INLINE fg_floats fg_rough_inverse_root(fg_floats x) { return _mm512_rsqrt14_ps(x); }
 

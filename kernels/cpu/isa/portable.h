@@ -10,6 +10,7 @@
  *   fg_dot_like_quads(signed, ...) the same where both are signed, or neither is
  *   fg_multiply_octets(...)        two rows by two columns of eight bytes; see neon.h
  *   fg_flush_to_bf16(value)        rounds in one instruction of FG_CPU_BF16; subnormals become 0
+ *   fg_rough_inverse_root(x)       1 / sqrt(x), to FG_ROUGH_ROOT_BITS
  *   FG_HAS_TILES                   the instructions of amx/tiles.h */
 #pragma once
 

@@ -1,5 +1,6 @@
 /* An axis that is not the innermost. Each element of a line belongs to a scan of its own, whose
  * state waits in L1 for the next line. */
+#include "kernels/cpu/scan/doubles.h"
 #include "kernels/cpu/scan/stage.h"
 
 typedef union states {
@@ -26,7 +27,17 @@ static void start(fg_kind kind, states *held, int64_t count)
 FG_INLINE void scan_reals(fg_kind kind, bool exclusive, const float *restrict in,
                           float *restrict out, int64_t count, double *restrict reals)
 {
-    for (int64_t i = 0; i < count; i++) {
+    int64_t i = 0;
+    for (; i + FG_LANES <= count; i += FG_LANES)
+        FG_EACH (half, 2) {
+            const int64_t at = i + half * FG_WIDE_LANES;
+            fg_doubles earlier, x = fg_widened(in + at);
+            memcpy(&earlier, reals + at, sizeof earlier);
+            const fg_doubles later = kind.reduction == FG_SUM ? earlier + x : earlier * x;
+            memcpy(reals + at, &later, sizeof later);
+            fg_store_narrowed(out + at, exclusive ? earlier : later);
+        }
+    for (; i < count; i++) {
         double earlier = reals[i]; /* NOLINT(clang-analyzer-core.uninitialized.Assign) */
         reals[i] = kind.reduction == FG_SUM ? earlier + in[i] : earlier * in[i];
         out[i] = (float)(exclusive ? earlier : reals[i]);
