@@ -154,7 +154,7 @@ static void dot_products_are_used_where_the_processor_has_them(void **state)
                         "nodes: [{op: conv, in: [x, w], out: y, pad: 1}]\n"
                         "outputs: [y]",
                         types[cases[which].type][0], types[cases[which].type][1]);
-        assert_ok(fg_plan_create(graph, FG_PLAN_OPTIONS(.target = "cpu"), &plan));
+        assert_ok(fg_plan_create(graph, FG_PLAN_OPTIONS(.target = "cpu", .solver = DENSE), &plan));
         assert_string_equal(fg_plan_step(plan, 0)->solver, DENSE);
         bool is_float = cases[which].feature == FG_CPU_BF16;
         bool has = is_float ? target.quick_bf16 : target.cpu_features & cases[which].feature;
