@@ -3,7 +3,8 @@
  *
  * - A filter that is all tiny is raised by a power of two, which its sums then lose again. Its
  *   weights still add up to less than 1.
- * - An input channel that is all tiny is raised, and that channel of x is lowered to match.
+ * - An input channel that is all tiny is raised, and that channel of x is lowered to match. Its
+ *   products stay tiny, so it is also moved from the places at which sums start.
  * - Any weight that is still under FLOOR becomes FLOOR, with its sign. It moves by less than the
  *   rounding of its channel's largest, which default math allows. */
 #include <float.h>
@@ -16,6 +17,7 @@
 static const float FLOOR = 0x1p-102f; /* its products with ordinary numbers are normal too */
 static const float TINY_FILTER = 0x1p-48f, FILTER_STEP = 0x1p24f;
 static const float TINY_CHANNEL = 0x1p-76f, CHANNEL_RAISE = 0x1p48f;
+enum { VECTOR = 16 };
 
 /* The weights as [outer][inner][taps]. One of the first two axes has filters and the other input
  * channels, and `inner` has one group's. */
@@ -149,6 +151,46 @@ static int lower_along(fg_rewriter *self, int value, int axis, const float *rais
     return value;
 }
 
+/* A kernel's sums start from the first channel, from each lane of the first vector, or from a later
+ * vector's first. */
+static bool starts_sums(int64_t channel) { return channel < VECTOR || channel % VECTOR == 0; }
+
+/* Exchanges tiny channels at those places for ordinary ones, while there are any, in x and in w. A
+ * sum that is normal takes in a tiny product at full speed. */
+static void start_with_ordinary(fg_rewriter *self, const survey *found, const int axes[2],
+                                int in[2])
+{
+    int64_t *order = FG_NEW(self->arena, int64_t, found->channels), spare = found->channels - 1;
+    if (!order) {
+        in[0] = fg_rewriter_fail(self, fg_out_of_memory());
+        return;
+    }
+    bool changes = false;
+    for (int64_t i = 0; i < found->channels; i++)
+        order[i] = i;
+    for (int64_t i = 0; i < spare; i++) {
+        if (!starts_sums(i) || found->channel_raises[i] == 1)
+            continue;
+        while (spare > i && (found->channel_raises[spare] > 1 || (i && starts_sums(spare))))
+            spare--;
+        changes |= spare > i;
+        order[i] = spare;
+        order[spare--] = i;
+    }
+    if (!changes)
+        return;
+    const fg_tensor list = {.name = self->current->info.name,
+                            .dtype = FG_I64,
+                            .rank = 1,
+                            .shape = {found->channels},
+                            .data = order};
+    fg_value constant = {list, FG_FROM_CONSTANT, .producer = -1};
+    const int indices = fg_rewriter_add_constant(self, &constant);
+    for (int i = 0; i < 2; i++)
+        in[i] = fg_rewriter_add(self, "gather", FG_OPERANDS(in[i], indices),
+                                FG_ATTRIBUTES(FG_NUMBERS("axis", axes[i])));
+}
+
 static int apply_floor(fg_rewriter *self, int w)
 {
     int sizes = fg_rewriter_add(self, "abs", &w, 1, NULL);
@@ -186,6 +228,11 @@ void fg_rule_subnormals(fg_rewriter *self, const fg_node *node)
             raise_weights(self, in[which], &found, !found.filter_side, found.channel_raises);
         in[!which] = lower_along(self, in[!which], node->uses[!which].inner, found.channel_raises,
                                  found.channels);
+        int axes[2];
+        axes[which] = !found.filter_side;
+        axes[!which] = node->uses[!which].inner;
+        if (found.groups == 1)
+            start_with_ordinary(self, &found, axes, in);
     }
     in[which] = apply_floor(self, in[which]);
     fg_node unbiased = *node;

@@ -10,6 +10,7 @@ PRODUCTS = [
     ("conv", (1, 16, 12, 12), (8, 16, 3, 3), 0, 1, {"pad": 1}),
     ("conv", (2, 6, 9), (4, 3, 2), 0, 1, {"groups": 2}),
     ("conv_transpose", (1, 6, 5, 5), (6, 4, 2, 2), 1, 0, {"groups": 2, "stride": 2}),
+    ("conv_transpose", (1, 40, 3, 3), (40, 4, 2, 2), 1, 0, {"stride": 2}),
     ("linear", (3, 20), (7, 20), 0, 1, {}),
     ("matmul", (2, 3, 20), (20, 7), 1, 0, {}),
 ]
@@ -23,7 +24,7 @@ def run(op, x, w, attributes, math):
 
 
 @pytest.mark.parametrize("size", [1e-20, 1, 1e36])
-@pytest.mark.parametrize("tiny", ["some", "a filter", "a channel", "all"])
+@pytest.mark.parametrize("tiny", ["some", "a filter", "a channel", "many channels", "all"])
 @pytest.mark.parametrize("product", PRODUCTS, ids=lambda product: product[0])
 def test_results_are_those_of_exact_math(product, tiny, size):
     op, x_shape, w_shape, filters, channels, attributes = product
@@ -33,6 +34,7 @@ def test_results_are_those_of_exact_math(product, tiny, size):
         "some": random.random(w_shape) < 0.2,
         "a filter": places[filters] == 1,
         "a channel": places[channels] == 1,
+        "many channels": places[channels] % 3 != 2,
         "all": True,
     }[tiny]
     w = (random.uniform(0.5, 1, w_shape) * np.where(where, 1e-40, 1)).astype(np.float32)

@@ -68,7 +68,7 @@ static void subnormal_weights_are_raised(void **state)
         "inputs: {x: {shape: [1, 2, 9]}}\n"
         "constants: {w: {shape: [2, 2, 1], values: [%s, 0, 3e-38, %s]}, b: {shape: [2]}}\n"
         "nodes: [" N(conv, "x, w%s", y) "]\noutputs: [y]\n";
-    check_rewrite("mul conv mul bias", text, "1e-41", "2", ", b");
+    check_rewrite("mul gather conv mul bias", text, "1e-41", "2", ", b");
     check_rewrite("conv mul", text, "-1e-41", "1e-40", "");
     check_rewrite("conv", text, "2e-38", "2", ", b");
 }
