@@ -12,12 +12,15 @@ FG_INLINE fg_floats fg_from_bf16(fg_halves halves)
     return (fg_floats)(fg_extend_halves(halves) << 16);
 }
 
-FG_INLINE fg_halves fg_to_bf16(fg_floats value)
+/* Each in a lane of its own. */
+FG_INLINE fg_bits fg_bf16_bits(fg_floats value)
 {
     fg_bits bits = (fg_bits)value;
     fg_bits rounded = bits + 0x7fff + (bits >> 16 & 1);
-    return fg_pack_halves((rounded | (fg_bits)fg_is_nan(value)) >> 16);
+    return (rounded | (fg_bits)fg_is_nan(value)) >> 16;
 }
+
+FG_INLINE fg_halves fg_to_bf16(fg_floats value) { return fg_pack_halves(fg_bf16_bits(value)); }
 
 /* Needs FG_CPU_BF16 where the instruction set may have it. Subnormals may become 0. */
 FG_INLINE fg_halves fg_quickly_to_bf16(fg_floats value)

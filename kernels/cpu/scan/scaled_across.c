@@ -16,7 +16,8 @@ static void start_recurrence(const fg_scan_parameters *given, fg_cpu_block block
         sums[i] = room[i];
 }
 
-FG_INLINE fg_floats recur_vector(fg_floats a, fg_floats b, double *sums)
+/* The sums of the vector's second half lie `gap` after those of its first. */
+FG_INLINE fg_floats recur_vector(fg_floats a, fg_floats b, double *sums, int gap)
 {
     float factors[FG_LANES], values[FG_LANES];
     fg_doubles h[2];
@@ -24,21 +25,46 @@ FG_INLINE fg_floats recur_vector(fg_floats a, fg_floats b, double *sums)
     fg_store(values, b);
     FG_EACH (half, 2) {
         const int at = half * FG_WIDE_LANES;
-        memcpy(&h[half], sums + at, sizeof h[half]);
+        memcpy(&h[half], sums + half * gap, sizeof h[half]);
         h[half] = fg_wide_fma(fg_widened(factors + at), h[half], fg_widened(values + at));
-        memcpy(sums + at, &h[half], sizeof h[half]);
+        memcpy(sums + half * gap, &h[half], sizeof h[half]);
     }
     return fg_narrowed(h[0], h[1]);
+}
+
+/* Two vectors of bf16 convert without crossing lanes, if each takes every other four elements.
+ * Gives the elements that are done. */
+FG_INLINE int64_t recur_bf16_pairs(const void *factors, const void *in, void *out, int64_t count,
+                                   double *sums)
+{
+    int64_t i = 0;
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    for (const __m256i zero = {0}; i + 2 * FG_LANES <= count; i += 2 * FG_LANES) {
+        const __m256i a = _mm256_loadu_si256(fg_element_at(FG_BF16, factors, i));
+        const __m256i b = _mm256_loadu_si256(fg_element_at(FG_BF16, in, i));
+        fg_floats low = recur_vector((fg_floats)_mm256_unpacklo_epi16(zero, a),
+                                     (fg_floats)_mm256_unpacklo_epi16(zero, b), sums + i, 8);
+        fg_floats high = recur_vector((fg_floats)_mm256_unpackhi_epi16(zero, a),
+                                      (fg_floats)_mm256_unpackhi_epi16(zero, b), sums + i + 4, 8);
+        _mm256_storeu_si256(
+            fg_element_at(FG_BF16, out, i),
+            _mm256_packus_epi32((__m256i)fg_bf16_bits(low), (__m256i)fg_bf16_bits(high)));
+    }
+#else
+    (void)factors, (void)in, (void)out, (void)count, (void)sums;
+#endif
+    return i;
 }
 
 FG_INLINE void recur(fg_dtype dtype, const void *factors, const void *in, void *out, int64_t count,
                      double *sums)
 {
-    int64_t i = 0;
+    int64_t i = dtype == FG_BF16 ? recur_bf16_pairs(factors, in, out, count, sums) : 0;
     for (; i + FG_LANES <= count; i += FG_LANES)
         fg_store_as(dtype, fg_element_at(dtype, out, i),
                     recur_vector(fg_load_as(dtype, fg_element_at(dtype, factors, i)),
-                                 fg_load_as(dtype, fg_element_at(dtype, in, i)), sums + i));
+                                 fg_load_as(dtype, fg_element_at(dtype, in, i)), sums + i,
+                                 FG_WIDE_LANES));
     for (; i < count; i++) {
         sums[i] = fg_load_part(dtype, fg_element_at(dtype, factors, i), 1)[0] * sums[i] +
                   fg_load_part(dtype, fg_element_at(dtype, in, i), 1)[0];
