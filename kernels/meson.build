@@ -23,7 +23,7 @@ foreach isa, flags : instruction_sets
   # A sanitizer has nothing to watch in kernels that this processor cannot run.
   if isa == 'avx512' and get_option('b_sanitize') != 'none' and not meson.is_cross_build()
     if cc.run('int main(void) { return !__builtin_cpu_supports("avx512f"); }').returncode() != 0
-      flags += ['-O0', '-g0', '-fno-sanitize=all']
+      flags += ['-O0', '-g0', '-fno-sanitize=all', '-Wno-maybe-uninitialized']
     endif
   endif
   # Where there are others, few processors take the portable kernels, so they are kept small.
