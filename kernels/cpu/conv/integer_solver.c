@@ -43,13 +43,6 @@ static int64_t count_items(const fg_integer_winograd *winograd)
     return winograd->blocks * fg_divide_up(winograd->filter.filters, winograd->span_filters);
 }
 
-/* An odd number of cache lines, so that the rows or points which are read together spread over L1.
- */
-static int64_t spread(int64_t words)
-{
-    return (fg_divide_up(words, FG_LINE_FLOATS) | 1) * FG_LINE_FLOATS;
-}
-
 static void describe(const fg_task *task, const fg_config *config, fg_integer_winograd *winograd)
 {
     const fg_conv *conv = &task->problem->conv;
@@ -78,8 +71,8 @@ static void describe(const fg_task *task, const fg_config *config, fg_integer_wi
     while (count_items(winograd) % task->target->units && winograd->blocks < all)
         winograd->blocks++;
     const int64_t tiles = fg_divide_up(all, winograd->blocks);
-    winograd->input_point_pitch = spread(tiles * winograd->input_pitch);
-    winograd->product_point_pitch = spread(tiles * panel);
+    winograd->input_point_pitch = fg_spread_pitch(tiles * winograd->input_pitch);
+    winograd->product_point_pitch = fg_spread_pitch(tiles * panel);
     winograd->products_at = points * winograd->input_point_pitch;
     winograd->results_at = winograd->products_at + points * winograd->product_point_pitch;
     winograd->padding_at = winograd->results_at + tiles * m * m * FG_INTEGER_FILTERS;

@@ -51,6 +51,12 @@ enum { FG_WORD_BYTES = 4, FG_TILE_ROWS = 6, FG_WIDEST_PANEL = 64 };
 enum { FG_BUSY_ROWS = 4 }; /* a tile of fewer rows waits on its own sums, and is no faster */
 enum { FG_LINE_BYTES = 64, FG_LINE_FLOATS = FG_LINE_BYTES / FG_WORD_BYTES }; /* of cache */
 
+/* A pitch of an odd number of cache lines, so that what is read together spreads over L1's sets. */
+static inline int64_t fg_spread_pitch(int64_t words)
+{
+    return (fg_divide_up(words, FG_LINE_FLOATS) | 1) * FG_LINE_FLOATS;
+}
+
 static inline int fg_word_parts(fg_word word)
 {
     return word == FG_WORD_F32 ? 1 : word >= FG_WORD_U8_QUAD ? 4 : 2;

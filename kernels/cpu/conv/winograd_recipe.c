@@ -56,16 +56,10 @@ int64_t fg_winograd_weight_bytes(const fg_cpu_winograd_shape *shape)
     return shape->conv.groups * fg_weight_lines(shape) * shape->padded_filters * FG_WORD_BYTES;
 }
 
-/* An odd number of cache lines, so that lines a pitch apart fall in different cache sets. */
-static int64_t spread_pitch(int64_t floats)
-{
-    return (fg_divide_up(floats, FG_LINE_FLOATS) | 1) * FG_LINE_FLOATS;
-}
-
 fg_point_matrices fg_winograd_matrices(int64_t tiles, int64_t columns)
 {
-    int64_t pitch = columns % 128 ? fg_round_up(columns, FG_LINE_FLOATS) : spread_pitch(columns);
-    return (fg_point_matrices){.tile_pitch = pitch, .point_pitch = spread_pitch(tiles * pitch)};
+    int64_t pitch = columns % 128 ? fg_round_up(columns, FG_LINE_FLOATS) : fg_spread_pitch(columns);
+    return (fg_point_matrices){.tile_pitch = pitch, .point_pitch = fg_spread_pitch(tiles * pitch)};
 }
 
 int64_t fg_winograd_matrix_bytes(const fg_cpu_winograd *winograd, const fg_point_matrices *matrices,

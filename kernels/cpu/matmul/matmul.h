@@ -30,12 +30,6 @@ typedef struct fg_matmul_parameters {
     float scale;
 } fg_matmul_parameters;
 
-/* The words from one copied row of A to the next: an odd number of cache lines. */
-static inline int64_t fg_copied_pitch(int64_t chunk)
-{
-    return (fg_divide_up(chunk, FG_LINE_FLOATS) | 1) * FG_LINE_FLOATS;
-}
-
 /* Some rows of A or columns of B, from some term of the sum on. Strides are in elements. */
 typedef struct fg_factor {
     const void *first;

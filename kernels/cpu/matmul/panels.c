@@ -24,7 +24,7 @@ static void take_rows(worker *self, int64_t first_term, int64_t terms)
     self->call.a = given->copies_rows ? (const char *)self->copied_rows : a.first;
     if (!given->copies_rows)
         return;
-    int64_t pitch = fg_copied_pitch(given->chunk);
+    int64_t pitch = fg_spread_pitch(given->chunk);
     FG_NAME(fg_matmul_pack_rows)(&a, self->block.rows, terms, pitch, self->copied_rows);
 }
 
@@ -113,7 +113,7 @@ static void start(worker *self, const fg_matmul_parameters *given, size_t item, 
                                    .panel = self->panel,
                                    .sum_rows = self->sum_rows,
                                    .ahead = (uintptr_t)self->panel};
-    int64_t a_pitch = given->copies_rows ? fg_copied_pitch(given->chunk) : self->a.stride;
+    int64_t a_pitch = given->copies_rows ? fg_spread_pitch(given->chunk) : self->a.stride;
     int64_t result_pitch = given->scaled_result < 0
                                ? 0
                                : given->after.strides[given->scaled_result][self->block.row_axis];

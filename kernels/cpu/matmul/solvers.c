@@ -186,7 +186,7 @@ static void build_panels(const fg_task *task, const fg_config *config, fg_recipe
     room->sums = reserve(room, sums + FG_MOST_LANES);
     room->totals = reserve(room, given->has_totals ? 2 * sums : 0);
     room->rows = reserve(room, given->copies_rows * fg_round_up(rows, FG_MOST_LANES) *
-                                   fg_copied_pitch(given->chunk));
+                                   fg_spread_pitch(given->chunk));
     point_at_scratch(task, recipe, launch, given);
 }
 
