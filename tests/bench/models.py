@@ -31,10 +31,8 @@ import quantize
 TOLERANCES = {"f32": 1e-4, "f16": 3e-3, "bf16": 3e-2}
 QUANTIZED_ROWS = [(name, 1) for name in ("resnet50", "mobilenetv2_100", "detector", "bert")]
 QUANTIZED_MARGIN = 1.25
-QUEUED_US, FEWEST_QUEUED = (
-    20_000,
-    3,
-)  # of calls in a row, so that the first one's start counts little
+QUEUED_US = 20_000  # of calls in a row, so that the first one's start counts little
+FEWEST_QUEUED = 3
 
 
 def parse_options():
