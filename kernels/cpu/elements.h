@@ -12,12 +12,16 @@ FG_INLINE fg_floats fg_from_bf16(fg_halves halves)
     return (fg_floats)(fg_extend_halves(halves) << 16);
 }
 
+/* In each lane's upper half, unless it is NaN. */
+FG_INLINE fg_bits fg_round_to_bf16(fg_floats value)
+{
+    return (fg_bits)value + 0x7fff + ((fg_bits)value >> 16 & 1);
+}
+
 /* Each in a lane of its own. */
 FG_INLINE fg_bits fg_bf16_bits(fg_floats value)
 {
-    fg_bits bits = (fg_bits)value;
-    fg_bits rounded = bits + 0x7fff + (bits >> 16 & 1);
-    return (rounded | (fg_bits)fg_is_nan(value)) >> 16;
+    return (fg_round_to_bf16(value) | (fg_bits)fg_is_nan(value)) >> 16;
 }
 
 FG_INLINE fg_halves fg_to_bf16(fg_floats value) { return fg_pack_halves(fg_bf16_bits(value)); }

@@ -98,25 +98,68 @@ typedef struct quads {
     fg_floats a[4], b[4];
 } quads;
 
+/* Which quad each lane holds. A bf16 is half an f32, so those travel two to a lane. */
+FG_INLINE fg_ints quad_of_lane(fg_dtype dtype, fg_ints lane)
+{
+    if (dtype == FG_BF16)
+        return lane % 4 / 2 * (FG_LANES / 2) + lane / 4 * 2 + lane % 2;
+    return lane % 4 * (FG_LANES / 4) + lane / 4;
+}
+
+FG_INLINE fg_ints lane_of_quad(fg_dtype dtype, fg_ints quad)
+{
+    if (dtype == FG_BF16)
+        return quad % (FG_LANES / 2) / 2 * 4 + quad / (FG_LANES / 2) * 2 + quad % 2;
+    return quad % (FG_LANES / 4) * 4 + quad / (FG_LANES / 4);
+}
+
+FG_INLINE void load_quads(fg_dtype dtype, const void *from, fg_floats to[4])
+{
+    if (dtype == FG_BF16) {
+        const fg_floats low = fg_load(from), high = fg_load((const float *)from + FG_LANES);
+        FG_EACH (k, 2) {
+            const fg_bits pairs = (fg_bits)fg_unzipped(low, high, k);
+            to[2 * k] = (fg_floats)(pairs << 16);
+            to[2 * k + 1] = (fg_floats)(pairs & 0xffff0000);
+        }
+        return;
+    }
+    FG_EACH (k, 4)
+        to[k] = fg_load_as(dtype, fg_element_at(dtype, from, k * FG_LANES));
+    fg_transpose_quads(to);
+}
+
+/* None is NaN. */
+FG_INLINE void store_quads(fg_dtype dtype, void *to, fg_floats from[4])
+{
+    if (dtype == FG_BF16) {
+        fg_floats pairs[2];
+        FG_EACH (k, 2)
+            pairs[k] = (fg_floats)(fg_round_to_bf16(from[2 * k]) >> 16 |
+                                   (fg_round_to_bf16(from[2 * k + 1]) & 0xffff0000));
+        FG_EACH (k, 2)
+            fg_store((float *)to + k * FG_LANES, fg_zipped(pairs[0], pairs[1], k));
+        return;
+    }
+    fg_transpose_quads(from);
+    FG_EACH (k, 4)
+        fg_store_as(dtype, fg_element_at(dtype, to, k * FG_LANES), from[k]);
+}
+
 FG_INLINE void read_quads(fg_dtype dtype, stretch part, int64_t done, quads *to)
 {
     const int64_t i = index_after(part, done, QUAD_ELEMENTS);
     const int first = part.reverse ? 3 : 0;
     fg_floats a[4], b[4];
-    FG_EACH (k, 4) {
-        const void *factors = fg_element_at(dtype, part.factors, i + k * FG_LANES);
-        const void *in = fg_element_at(dtype, part.in, i + k * FG_LANES);
+    const int ahead = part.reverse ? -PREFETCH_BYTES : PREFETCH_BYTES;
+    FG_EACH (k, 4)
         if (k * sizeof(fg_halves) % 64 == 0) {
-            const int ahead = part.reverse ? -PREFETCH_BYTES : PREFETCH_BYTES;
-            fg_prefetch(factors, ahead);
-            fg_prefetch(in, ahead);
+            fg_prefetch(fg_element_at(dtype, part.factors, i + k * FG_LANES), ahead);
+            fg_prefetch(fg_element_at(dtype, part.in, i + k * FG_LANES), ahead);
             fg_prefetch(fg_element_at(dtype, part.out, i + k * FG_LANES), ahead);
         }
-        a[k] = fg_load_as(dtype, factors);
-        b[k] = fg_load_as(dtype, in);
-    }
-    fg_transpose_quads(a);
-    fg_transpose_quads(b);
+    load_quads(dtype, fg_element_at(dtype, part.factors, i), a);
+    load_quads(dtype, fg_element_at(dtype, part.in, i), b);
     FG_EACH (step, 4) {
         int k = first ^ step;
         to->b[k] = step ? fg_fma(a[k], to->b[first ^ (step - 1)], b[k]) : b[k];
@@ -125,13 +168,12 @@ FG_INLINE void read_quads(fg_dtype dtype, stretch part, int64_t done, quads *to)
 }
 
 /* Gives each quad's state on entry, and moves `total` past them all, unless f32 overflows. */
-FG_INLINE bool join_quads(bool reverse, const quads all[TOGETHER], fg_floats entering[TOGETHER],
-                          fg_scaled *total)
+FG_INLINE bool join_quads(fg_dtype dtype, bool reverse, const quads all[TOGETHER],
+                          fg_floats entering[TOGETHER], fg_scaled *total)
 {
-    enum { BLOCKS = FG_LANES / 4 };
     const fg_ints lanes = fg_lane_numbers(), flip = fg_splat_int(reverse ? FG_LANES - 1 : 0);
-    const fg_ints lane_of_turn = (lanes ^ flip) % BLOCKS * 4 + (lanes ^ flip) / BLOCKS;
-    const fg_ints turn_of_lane = (lanes % 4 * BLOCKS + lanes / 4) ^ flip;
+    const fg_ints lane_of_turn = lane_of_quad(dtype, lanes ^ flip);
+    const fg_ints turn_of_lane = quad_of_lane(dtype, lanes) ^ flip;
     fg_floats a[TOGETHER], b[TOGETHER], zeros = {0};
     FG_EACH (k, TOGETHER) {
         a[k] = fg_permute(all[k].a[reverse ? 0 : 3], lane_of_turn);
@@ -163,9 +205,7 @@ FG_INLINE void write_quads(fg_dtype dtype, stretch part, int64_t done, const qua
     fg_floats h[4];
     FG_EACH (k, 4)
         h[k] = fg_fma(from->a[k], entering, from->b[k]);
-    fg_transpose_quads(h);
-    FG_EACH (k, 4)
-        fg_store_as(dtype, fg_element_at(dtype, part.out, i + k * FG_LANES), h[k]);
+    store_quads(dtype, fg_element_at(dtype, part.out, i), h);
 }
 
 /* A factor of 16 bits is 1, or too far from it for the roundings of its products in f32 to pile up
@@ -183,7 +223,7 @@ FG_INLINE void recur_halves(fg_dtype dtype, stretch part, fg_scaled *total)
             all[k].a[part.reverse ? 0 : 3] = fg_splat(1);
             all[k].b[part.reverse ? 0 : 3] = fg_splat(0);
         }
-        if (join_quads(part.reverse, all, entering, total))
+        if (join_quads(dtype, part.reverse, all, entering, total))
             for (int64_t k = 0; k < count; k++)
                 write_quads(dtype, part, done + k * QUAD_ELEMENTS, &all[k], entering[k]);
         else
