@@ -223,6 +223,14 @@ def test_a_weight_that_moves_within_its_storage_is_noticed(device):
         agree(ours(x), model(x))
 
 
+def test_a_weight_that_takes_another_watched_one_s_memory_is_noticed(device):
+    model, x = network(device), torch.randn(1, 3, 8, 8, device=device)
+    ours, kept = compiled(model), model[1].running_mean.data
+    for data in (kept, model[1].running_var.data, kept):
+        model[1].running_mean.data = data
+        agree(ours(x), model(x))
+
+
 def test_steady_weights_are_planned_once_for_each_module(device, monkeypatch):
     plans, make = [], fusegraph.Plan.__init__
     monkeypatch.setattr(fusegraph.Plan, "__init__", lambda *a, **k: plans.append(make(*a, **k)))

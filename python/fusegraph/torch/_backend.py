@@ -22,6 +22,13 @@ _requires_grad = operator.attrgetter("requires_grad")
 _log = logging.getLogger("fusegraph")
 
 
+def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """itemgetter is much the quickest, but gives a sequence only for two places or more."""
+    if len(places) > 1:
+        return operator.itemgetter(*places)
+    return lambda items: [items[i] for i in places]
+
+
 class _Sized:
     """A program with its plans. Modules of one class share it, each with weights of its own."""
 
@@ -36,20 +43,28 @@ class _Sized:
 
     def _divide(self) -> None:
         self._watched = self._program.divide(self._weights)
+        self._pick = _picker(self._watched)
         self._built: dict[tuple[int, ...], tuple[Watch, Callable[..., Any]]] = {}
         self._latest: tuple[int, ...] = ()
         self._streaks: collections.Counter[int] = collections.Counter()
 
     def _find(self, operands: Sequence[Any]) -> Callable[..., Any]:
-        weights = list(map(operands.__getitem__, self._watched))
-        watch, function = self._built.get(self._latest, (None, None))
-        if not watch or not watch.is_of(weights):
+        weights = self._pick(operands)
+        if not (function := self._latest_function(weights)):
             self._latest = (*map(_address, weights), *map(torch.Tensor.storage_offset, weights))
-            watch, function = self._built.get(self._latest, (None, None))
+            function = self._latest_function(weights)
+        if not function:
+            return self._build(operands, weights)
+        self._streaks.clear()
+        return function
+
+    def _latest_function(self, weights: Sequence[Any]) -> Callable[..., Any] | None:
+        watch, function = self._built.get(self._latest, (None, None))
+        return function if watch and watch.holds(weights) else None
+
+    def _build(self, operands: Sequence[Any], weights: Sequence[Any]) -> Callable[..., Any]:
+        watch, _ = self._built.get(self._latest, (None, None))
         changed = set(watch.changes(weights)) if watch else set()
-        if function and not changed:
-            self._streaks.clear()
-            return function
         for other, (other_watch, _) in list(self._built.items()):
             if lost := other_watch.losses():
                 changed.update(lost)
