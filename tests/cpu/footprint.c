@@ -63,6 +63,7 @@ static void kernels_fit_a_small_stack(void **state)
         {"cpu_pool", "[1, 64, 40, 40]", "avg_pool, in: x, kernel: 2"},
         {"cpu_pool_planes", "[1, 4, 40, 40]", "avg_pool, in: x, kernel: 2"},
         {"cpu_conv_planes", "[1, 2, 40, 40]}, w: {shape: [4, 2, 3, 3]", "conv, in: [x, w]"},
+        {"cpu_conv_pointwise", "[1, 20, 40, 41]}, w: {shape: [14, 20, 1, 1]", "conv, in: [x, w]"},
         {"cpu_conv_dots", "[1, 32, 9, 90], layout: channels_last}, w: {shape: [4, 32, 3, 3]",
          "conv, in: [x, w]"},
         {"cpu_winograd_sequence",

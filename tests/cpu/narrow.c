@@ -43,6 +43,31 @@ static void few_filters_are_dot_products(void **state)
                      13 * filters, filters, 13 * filters, 1 + filters % 2);
 }
 
+static void pointwise_filters_run_along_the_pixels(void **state)
+{
+    (void)state;
+    static const char *const shapes[] = {"2, 3, 40, 64", "1, 70, 33, 37", "3, 9, 5, 3",
+                                         "1, 576, 8, 16"};
+    static const char *const endings[] = {"relu", "silu"};
+    static const int channels[] = {3, 70, 9, 576}, filters[] = {3, 29, 6, 13};
+    for (int i = 0; i < 2 * FG_COUNT(shapes); i++)
+        CHECK_LEVELS("cpu_conv_pointwise",
+                     "inputs: {x: {shape: [%s]}}\n"
+                     "constants: {w: {shape: [%d, %d, 1, 1]}, b: {shape: [%d]}}\n"
+                     "nodes: [{op: conv, in: [x, w, b], out: c}, {op: %s, in: c, out: y}]\n"
+                     "outputs: [y]",
+                     shapes[i / 2], filters[i / 2], channels[i / 2], filters[i / 2],
+                     endings[i % 2]);
+    static const char *const types[] = {"f32", "f16", "bf16"};
+    for (int i = 0; i < FG_COUNT(types); i++)
+        CHECK_LEVELS("cpu_conv_pointwise",
+                     "inputs: {x: {shape: [2, 7, 3, 8, 56], dtype: %s},\n"
+                     "         w: {shape: [7, 7, 1, 1, 1], dtype: %s}}\n"
+                     "nodes: [{op: conv, in: [x, w], out: c}, {op: add, in: [c, x], out: y}]\n"
+                     "outputs: [y]",
+                     types[i], types[i]);
+}
+
 static void one_transposed_filter_is_one_step(void **state)
 {
     (void)state;
@@ -67,6 +92,7 @@ int main(void)
     const struct CMUnitTest tests[] = {cmocka_unit_test(planes_are_convolved),
                                        cmocka_unit_test(planes_are_pooled),
                                        cmocka_unit_test(few_filters_are_dot_products),
+                                       cmocka_unit_test(pointwise_filters_run_along_the_pixels),
                                        cmocka_unit_test(one_transposed_filter_is_one_step),
                                        cmocka_unit_test(sequences_take_winograd)};
     return cmocka_run_group_tests(tests, NULL, NULL);

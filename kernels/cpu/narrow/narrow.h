@@ -1,5 +1,5 @@
 /* Convolution and pooling with too few filters to fill a vector, or with their channels far apart.
- * Vectors run along the image's width (planes.c) or along the sum (dots.c). */
+ * Vectors run along the image's width (planes.c, pointwise.c) or along the sum (dots.c). */
 #pragma once
 
 #include "kernels/cpu/sums.h"
@@ -42,6 +42,19 @@ typedef struct fg_planes {
     int32_t offsets[];                /* of each tap of one depth, in the patch */
 } fg_planes;
 
+/* The pixels are one axis. A tile is a stretch of it, by whole blocks of filters. */
+typedef struct fg_pointwise {
+    fg_narrow narrow;
+    bool reads_in_place;
+    bool in_registers; /* the epilogue is `simple`, on f32 with adjacent pixels */
+    fg_simple_epilogue simple;
+    int result; /* its slot */
+    fg_dtype result_type;
+    int64_t pitch, room; /* floats in a filter's sums, and in a room */
+    float *rooms;        /* for each worker: a block's sums, and then the pixels in panels */
+} fg_pointwise;
+
+enum { FG_POINTWISE_FILTERS = 6 };
 enum { FG_PLANE_RUN = 8 * FG_MOST_LANES }; /* the tile's line is a whole number of these */
 enum { FG_DOT_PIXELS = 64 };               /* the most in a tile of dots.c */
 
@@ -50,6 +63,7 @@ FG_DECLARE_KERNEL(fg_work, fg_planes_slide);
  * channels. */
 FG_DECLARE_KERNEL(fg_work, fg_planes_whole);
 FG_DECLARE_KERNEL(fg_work, fg_conv_dots);
+FG_DECLARE_KERNEL(fg_work, fg_conv_pointwise);
 
 static inline int64_t fg_narrow_blocks(const fg_narrow *given)
 {

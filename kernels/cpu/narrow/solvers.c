@@ -1,8 +1,9 @@
 /* cpu_conv_planes, cpu_pool_planes and cpu_conv_dots. */
+#include "kernels/cpu/narrow/solvers.h"
+
 #include <string.h>
 
 #include "kernels/cpu/cost.h"
-#include "kernels/cpu/narrow/narrow.h"
 
 enum { DEPTH, HEIGHT, WIDTH };
 enum { MOST_FILTERS = 16, LARGEST_PATCH = 1 << 18 };
@@ -105,9 +106,9 @@ static fg_buffer pack_weights(const fg_problem *problem, const fg_narrow *narrow
     return packed;
 }
 
-/* The launch's parameters begin with a copy of `described`, which has `size` bytes. */
-static fg_launch *append(const fg_task *task, const fg_narrow *described, size_t size, size_t more,
-                         int64_t lanes, const char *program, const char *kernel, fg_recipe *recipe)
+fg_launch *fg_narrow_append(const fg_task *task, const fg_narrow *described, size_t size,
+                            size_t more, int64_t lanes, const char *program, const char *kernel,
+                            fg_recipe *recipe)
 {
     const fg_problem *problem = task->problem;
     bool weighs = problem->anchor == FG_ANCHOR_CONV;
@@ -229,6 +230,14 @@ FG_COST_TERMS struct {
            .dot_result_cycles = 10,
            .weight_cycles = 15};
 
+double fg_narrow_packing_cost(const fg_task *task, const fg_narrow *narrow)
+{
+    if (task->problem->anchor != FG_ANCHOR_CONV || task->problem->slots[FG_SLOT_W].constant)
+        return 0;
+    return task->target->launch_us +
+           (double)packed_floats(narrow, 1) * model.weight_cycles / FG_CYCLES_PER_US;
+}
+
 static double finish_cost(const fg_task *task, const fg_narrow *narrow, double cycles)
 {
     const fg_problem *problem = task->problem;
@@ -240,11 +249,8 @@ static double finish_cost(const fg_task *task, const fg_narrow *narrow, double c
                   ? count * model.scatter_cycles
                   : 0;
     double work = cycles / FG_CYCLES_PER_US + fg_cpu_program_cost(target, &problem->after, count);
-    double cost = fg_items_cost(target, work / target->units, count_items(narrow));
-    if (problem->anchor == FG_ANCHOR_CONV && !problem->slots[FG_SLOT_W].constant)
-        cost += target->launch_us +
-                (double)packed_floats(narrow, 1) * model.weight_cycles / FG_CYCLES_PER_US;
-    return cost + fg_traffic_cost(task);
+    return fg_items_cost(target, work / target->units, count_items(narrow)) +
+           fg_narrow_packing_cost(task, narrow) + fg_traffic_cost(task);
 }
 
 static double planes_cost(const fg_task *task, const fg_config *config)
@@ -278,7 +284,7 @@ static void planes_build(const fg_task *task, const fg_config *config, fg_recipe
     const fg_window *window = &described.narrow.conv.window;
     bool whole = !described.room;
     int64_t taps = whole ? 0 : window->kernel[HEIGHT] * window->kernel[WIDTH];
-    fg_launch *launch = append(
+    fg_launch *launch = fg_narrow_append(
         task, &described.narrow, sizeof described, (size_t)taps * sizeof(int32_t), 1, "planes.c",
         whole ? FG_PICK_NAME(isa, fg_planes_whole) : FG_PICK_NAME(isa, fg_planes_slide), recipe);
     if (!launch)
@@ -340,8 +346,8 @@ static void dots_build(const fg_task *task, const fg_config *config, fg_recipe *
     fg_isa isa = fg_isa_of(task->target);
     fg_narrow narrow;
     describe_dots(task->problem, &narrow);
-    fg_launch *launch = append(task, &narrow, sizeof narrow, 0, fg_isa_lanes(isa), "dots.c",
-                               FG_PICK_NAME(isa, fg_conv_dots), recipe);
+    fg_launch *launch = fg_narrow_append(task, &narrow, sizeof narrow, 0, fg_isa_lanes(isa),
+                                         "dots.c", FG_PICK_NAME(isa, fg_conv_dots), recipe);
     if (launch)
         launch->work = FG_PICK(isa, fg_conv_dots);
 }
@@ -356,4 +362,5 @@ static void dots_build(const fg_task *task, const fg_config *config, fg_recipe *
 const fg_solver *const fg_cpu_narrow_solvers[] = {
     SOLVER("cpu_conv_planes", "direct", FG_ANCHOR_CONV, planes, planes_apply),
     SOLVER("cpu_pool_planes", "pool", FG_ANCHOR_POOL, planes, planes_apply),
-    SOLVER("cpu_conv_dots", "direct", FG_ANCHOR_CONV, dots, dots_apply), NULL};
+    SOLVER("cpu_conv_dots", "direct", FG_ANCHOR_CONV, dots, dots_apply), &fg_cpu_conv_pointwise,
+    NULL};
