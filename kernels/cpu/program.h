@@ -35,6 +35,7 @@ struct fg_cpu_program {
     int rank;
     void *pointers[FG_MAX_SLOTS];
     int64_t strides[FG_MAX_SLOTS][FG_MAX_RANK];
+    uint8_t element_bytes[FG_MAX_SLOTS];
     unsigned slots; /* a bit for each that it loads or stores */
     int streamed;   /* the first of them that is f32 and not broadcast, or -1 */
     int chunk;      /* elements computed at a time; a multiple of FG_MOST_LANES */
@@ -61,6 +62,7 @@ double fg_cpu_program_cost(const fg_target *target, const fg_expr *expr, double 
 typedef void fg_cpu_evaluate(const fg_cpu_program *program, const fg_cpu_block *block);
 FG_DECLARE_KERNEL(fg_cpu_evaluate, fg_evaluate);
 FG_DECLARE_KERNEL(fg_cpu_evaluate, fg_finish_block);
+FG_DECLARE_KERNEL(fg_cpu_evaluate, fg_finish_rows);
 FG_DECLARE_KERNEL(fg_cpu_evaluate, fg_finish_codes);
 
 /* Whether a convolution's epilogue is a usual one, of float tensors with adjacent channels. Its

@@ -123,6 +123,51 @@ FG_INLINE int64_t finish_vectors(fg_activation activation, const fg_cpu_program 
     return column;
 }
 
+/* The commonest form: f32, whole vectors, and nothing but a shift and an activation. */
+FG_INLINE void activate_rows(fg_activation activation, const fg_cpu_block *block,
+                             const float *shifts, float slope, fg_block_lines result)
+{
+    enum { PAIR = FG_TOGETHER > 1 ? 2 : 1, ROWS_AHEAD = 4 };
+    const int64_t count = block->count, pitch = block->pitch;
+    const float *sums = block->anchors;
+    for (int64_t rows = block->rows; rows > 0;
+         rows--, sums += pitch, result.first += result.pitch) {
+        float *to = (float *)result.first;
+        int64_t column = 0;
+        for (; column + PAIR * FG_LANES <= count; column += PAIR * FG_LANES) {
+            fg_floats x[FG_TOGETHER];
+            FG_EACH (i, PAIR)
+                x[i] =
+                    fg_load(sums + column + i * FG_LANES) + fg_load(shifts + column + i * FG_LANES);
+            FG_EACH (line, (PAIR * FG_LANES + 15) / 16)
+                fg_prefetch(to + column + 16 * line, ROWS_AHEAD * result.pitch);
+            activate(activation, slope, x, PAIR);
+            FG_EACH (i, PAIR)
+                fg_store(to + column + i * FG_LANES, x[i]);
+        }
+        if (PAIR > 1 && column < count) {
+            fg_floats x[FG_TOGETHER] = {fg_load(sums + column) + fg_load(shifts + column)};
+            activate(activation, slope, x, 1);
+            fg_store(to + column, x[0]);
+        }
+    }
+}
+
+void FG_NAME(fg_finish_rows)(const fg_cpu_program *program, const fg_cpu_block *block)
+{
+    if (block->axis != FG_AXIS_C || block->count % FG_LANES) {
+        FG_NAME(fg_finish_block)(program, block);
+        return;
+    }
+    const fg_usual_epilogue *usual = &program->usual;
+    const float *shifts =
+        (const float *)program->pointers[usual->simple.shift] + block->at[FG_AXIS_C];
+    const fg_block_lines result = fg_lines_of(program, block, usual->simple.result, FG_F32);
+    FG_EACH (which, FG_ACTIVATION_HARDSWISH + 1)
+        if (which && usual->activation == (fg_activation)which)
+            activate_rows(which, block, shifts, usual->slope, result);
+}
+
 FG_INTERLEAVED void FG_NAME(fg_finish_block)(const fg_cpu_program *program,
                                              const fg_cpu_block *block)
 {

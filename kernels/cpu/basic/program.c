@@ -184,6 +184,16 @@ static void tabulate(fg_isa isa, const fg_expr *expr, int from, int at, fg_code_
     }
 }
 
+static bool only_activates(const fg_problem *problem, const fg_usual_epilogue *usual)
+{
+    const fg_simple_epilogue *simple = &usual->simple;
+    return usual->activation != FG_ACTIVATION_NONE && !usual->of_integers && usual->gain < 0 &&
+           usual->constant_gain == 1 && simple->scale < 0 && simple->residual < 0 &&
+           simple->low == -INFINITY && simple->high == INFINITY && simple->shift >= 0 &&
+           problem->slots[simple->shift].strides[FG_AXIS_C] == 1 &&
+           problem->slots[simple->result].dtype == FG_F32;
+}
+
 /* Gives the function that runs `after`, and fills what that needs beside the steps. */
 static fg_cpu_evaluate *choose_pass(fg_isa isa, const fg_problem *problem, fg_cpu_program *program)
 {
@@ -192,7 +202,8 @@ static fg_cpu_evaluate *choose_pass(fg_isa isa, const fg_problem *problem, fg_cp
         program->result_type = problem->slots[simple->result].dtype;
         program->residual_type =
             simple->residual < 0 ? FG_F32 : problem->slots[simple->residual].dtype;
-        return FG_PICK(isa, fg_finish_block);
+        return only_activates(problem, &program->usual) ? FG_PICK(isa, fg_finish_rows)
+                                                        : FG_PICK(isa, fg_finish_block);
     }
     fg_code_program *codes = &program->codes;
     fg_code_places places;
@@ -219,6 +230,7 @@ void fg_cpu_program_bind(fg_recipe *recipe, fg_launch *launch, const fg_target *
         fg_launch_point(recipe, launch, &program->pointers[slot],
                         buffers ? buffers[slot] : fg_slot(slot));
         memcpy(program->strides[slot], problem->slots[slot].strides, sizeof program->strides[slot]);
+        program->element_bytes[slot] = (uint8_t)fg_dtype_size(problem->slots[slot].dtype);
     }
     translate(expr, problem->anchor == FG_ANCHOR_MAP ? MAP_STACK_BYTES : ANCHOR_STACK_BYTES,
               program);

@@ -2,10 +2,10 @@
 
 #include <math.h>
 
+#include "kernels/cpu/basic/finish.h"
 #include "kernels/cpu/conv/prefetch.h"
 #include "kernels/cpu/conv/winograd_line.h"
 #include "kernels/cpu/cost.h"
-#include "kernels/cpu/elements.h"
 
 enum { STEP = FG_SEQUENCE_STEP, POINTS = FG_SEQUENCE_POINTS, PANEL = FG_PANEL_WIDTH };
 enum { MOST_TILES = FG_SEQUENCE_MOST_TILES, PIXELS_AHEAD = 24 };
@@ -72,70 +72,113 @@ typedef struct work_item {
     int64_t pixel_stride;
     int64_t first_pixel, end_pixel; /* those inside X */
     int64_t results, tiles, segments;
-    float *inputs, *products, *sums;
-    float magnitudes[STEP * MOST_TILES + FG_SEQUENCE_MOST_TAPS + STEP];
-    bool direct[MOST_TILES];
+    float *inputs, *products, *sums; /* a result's sums are `padded_filters` apart */
+    /* By a pixel's place in its segment, and then by the segment. */
+    float magnitudes[STEP][MOST_TILES + FG_SEQUENCE_MOST_TAPS / STEP + FG_MOST_LANES];
+    bool direct[MOST_TILES], any_direct;
+    fg_stretches touched; /* by the epilogue */
 } work_item;
 
-FG_INLINE fg_floats load_pixel(const work_item *item, int64_t pixel, int64_t channel)
+/* Transforms one segment, whose pixels are `step` apart. Also gives its first STEP pixels their
+ * magnitudes. Those are 64 times too large, so that an input which could overflow in the transform
+ * makes them infinite. */
+FG_INLINE void transform_segment(work_item *item, int64_t segment, const float *x, int64_t step,
+                                 const float *maxima, int64_t pitch)
 {
-    if (pixel < item->first_pixel || pixel >= item->end_pixel)
-        return fg_splat(0);
-    const float *from = item->x + pixel * item->pixel_stride + channel;
-    int64_t lanes = item->given->filter.channels - channel;
-    return lanes < FG_LANES ? fg_load_part(FG_F32, from, lanes) : fg_load(from);
+    float *to = item->inputs + segment * pitch;
+    const int64_t plane = (item->segments + 1) * pitch;
+    const int64_t ahead = PIXELS_AHEAD * item->pixel_stride * FG_WORD_BYTES;
+    fg_floats magnitudes[STEP] = {0};
+    for (int64_t channel = 0; channel < pitch; channel += FG_LANES) {
+        fg_floats pixels[POINTS], points[POINTS], most = fg_load(maxima + channel);
+        const float *from = x + channel;
+        FG_EACH_FOLDED (i, POINTS) {
+            pixels[i] = fg_load(from);
+            if (i < STEP)
+                fg_prefetch(from, ahead);
+            from = fg_opaque(from + step);
+        }
+        FG_EACH (i, STEP)
+            magnitudes[i] = fg_fma(fg_abs(pixels[i]) * 64, most, magnitudes[i]);
+        fg_transform_input_line(POINTS, pixels, points);
+        float *place = to + channel;
+        FG_EACH_FOLDED (point, POINTS) {
+            fg_store(place, points[point]);
+            place = (float *)fg_opaque(place + plane);
+        }
+    }
+    fg_transpose_quads(magnitudes);
+    fg_floats sums = magnitudes[0] + magnitudes[1] + (magnitudes[2] + magnitudes[3]);
+    for (int distance = FG_LANES / 2; distance >= STEP; distance /= 2)
+        sums += fg_permute(sums, fg_lane_numbers() ^ distance);
+    FG_EACH (i, STEP)
+        item->magnitudes[i][segment] = sums[i];
 }
 
-/* Also gives the segment's first `measured` pixels their magnitudes. Those are 64 times too large,
- * so that an input which could overflow in the transform makes them infinite. */
-FG_INLINE void transform_segment(work_item *item, int64_t segment, int measured)
+/* A segment that meets the padding, or ends within a vector, is first copied to `room`. */
+static void copy_segment(const work_item *item, int64_t segment, float *room)
+{
+    const fg_sequence_filter *size = &item->given->filter;
+    for (int64_t pixel = segment * STEP; pixel < segment * STEP + POINTS; pixel++)
+        for (int64_t channel = 0; channel < size->pitch; channel += FG_LANES, room += FG_LANES) {
+            bool inside = pixel >= item->first_pixel && pixel < item->end_pixel;
+            fg_store(room,
+                     inside ? fg_load_lanes(FG_F32, item->x + pixel * item->pixel_stride + channel,
+                                            size->channels - channel)
+                            : fg_splat(0));
+        }
+}
+
+/* One more is transformed than is multiplied, for the magnitudes of the last one's last pixels. */
+static void transform_segments(work_item *item, float *room)
 {
     const fg_sequence_filter *size = &item->given->filter;
     const float *maxima =
         item->given->weights + size->padded_filters * fg_sequence_panel_lines(size);
-    fg_floats magnitudes[POINTS] = {0};
-    for (int64_t channel = 0; channel < size->pitch; channel += FG_LANES) {
-        fg_floats pixels[POINTS], points[POINTS], most = fg_load(maxima + channel);
-        FG_EACH_FOLDED (i, POINTS)
-            pixels[i] = load_pixel(item, segment * STEP + i, channel);
-        FG_EACH (i, STEP)
-            fg_prefetch(item->x,
-                        ((segment * STEP + PIXELS_AHEAD + i) * item->pixel_stride + channel) *
-                            FG_WORD_BYTES);
-        FG_EACH (i, measured)
-            magnitudes[i] = fg_fma(fg_abs(pixels[i]) * 64, most, magnitudes[i]);
-        fg_transform_input_line(POINTS, pixels, points);
-        FG_EACH_FOLDED (point, POINTS)
-            fg_store(item->inputs + (point * item->segments + segment) * size->pitch + channel,
-                     points[point]);
+    const int64_t pitch = size->pitch;
+    for (int64_t segment = 0; segment <= item->segments; segment++) {
+        const int64_t pixel = segment * STEP;
+        const bool in_place = pitch == size->channels && pixel >= item->first_pixel &&
+                              pixel + POINTS <= item->end_pixel;
+        if (!in_place)
+            copy_segment(item, segment, room);
+        transform_segment(item, segment, in_place ? item->x + pixel * item->pixel_stride : room,
+                          in_place ? item->pixel_stride : pitch, maxima, pitch);
     }
-    FG_EACH (i, measured)
-        item->magnitudes[segment * STEP + i] = fg_sum_lanes(magnitudes[i]);
+    for (int i = 0; i < STEP; i++)
+        fg_store(item->magnitudes[i] + item->segments + 1, fg_splat(0));
 }
 
-static bool is_safe(const work_item *item, int64_t tile)
+/* Of one pixel of each of a vector of tiles. */
+FG_INLINE fg_floats magnitudes_at(const work_item *item, int64_t tile, uint64_t pixel)
+{
+    return fg_load(item->magnitudes[pixel % STEP] + tile + pixel / STEP);
+}
+
+static void find_direct_tiles(work_item *item)
 {
     const fg_sequence_filter *size = &item->given->filter;
-    const float *magnitudes = item->magnitudes + tile * STEP;
-    float error = 0, shared = 0;
-    for (int64_t piece = 0; piece < size->pieces; piece++)
-        FG_EACH (i, POINTS)
-            error += item->given->spreads[i] * magnitudes[piece * STEP + i];
-    /* The pixels that every window has nearly always settle it. */
-    for (int64_t pixel = STEP - 1; pixel < size->taps; pixel++)
-        shared += magnitudes[pixel];
-    bool safe = error < 0x1p100f;
-    for (int result = 0; result < STEP && safe && error > shared; result++) {
-        float window = 0;
+    item->any_direct = false;
+    for (int64_t tile = 0; tile < item->tiles; tile += FG_LANES) {
+        fg_floats error = {0}, windows[STEP] = {0};
+        for (int64_t piece = 0; piece < size->pieces; piece++)
+            FG_EACH (i, POINTS)
+                error += item->given->spreads[i] * magnitudes_at(item, tile + piece, i);
         for (int64_t tap = 0; tap < size->taps; tap++)
-            window += magnitudes[result + tap];
-        safe = error <= window;
+            FG_EACH (result, STEP)
+                windows[result] += magnitudes_at(item, tile, (uint64_t)(result + tap));
+        fg_ints safe = error < 0x1p100f;
+        FG_EACH (result, STEP)
+            safe &= error <= windows[result];
+        for (int64_t lane = 0; lane < fg_min(FG_LANES, item->tiles - tile); lane++)
+            item->any_direct |= item->direct[tile + lane] = item->given->guarded && !safe[lane];
     }
-    return safe;
 }
 
-/* Runs a call over `depth` lines of its panel, which meet that many adjacent words. */
-static void multiply_chunks(fg_product_call *call, int64_t offset, int64_t depth, int64_t most)
+/* Runs a call over `depth` lines of its panel, which meet that many adjacent words. Meanwhile it
+ * fetches `wanted` or, if that is empty, the next weights. */
+static void multiply_chunks(fg_product_call *call, int64_t offset, int64_t depth, int64_t most,
+                            fg_stretch wanted)
 {
     int64_t chunk = depth ? fg_even_part(depth, most, 1) : 0, line = 0;
     do {
@@ -144,7 +187,10 @@ static void multiply_chunks(fg_product_call *call, int64_t offset, int64_t depth
         const float *next = call->panel + run.length * call->columns;
         call->runs = &run;
         call->run_count = run.length > 0;
-        fg_fetch_ahead(call, (uintptr_t)next, run.length * PANEL * FG_WORD_BYTES, run.length);
+        const fg_stretch ahead =
+            wanted.bytes ? fg_stretch_part(wanted, line, run.length, fg_max(depth, 1))
+                         : (fg_stretch){(uintptr_t)next, run.length * PANEL * FG_WORD_BYTES};
+        fg_fetch_ahead(call, ahead.first, (int)ahead.bytes, run.length);
         FG_NAME(fg_multiply)(call);
         call->runs = NULL;
         call->panel = next;
@@ -153,7 +199,7 @@ static void multiply_chunks(fg_product_call *call, int64_t offset, int64_t depth
     } while (line < depth);
 }
 
-static void sum_transformed(const work_item *item, const float *panel, int columns)
+static void sum_transformed(const work_item *item, const float *panel, int64_t filter, int columns)
 {
     const fg_sequence_filter *size = &item->given->filter;
     int64_t rows[MOST_TILES], sum_rows[MOST_TILES];
@@ -164,44 +210,56 @@ static void sum_transformed(const work_item *item, const float *panel, int colum
                             .sum_rows = sum_rows};
     for (int64_t tile = 0; tile < item->tiles; tile++) {
         rows[call.row_count] = tile * size->pitch * FG_WORD_BYTES;
-        sum_rows[call.row_count] = tile * POINTS * columns;
+        sum_rows[call.row_count] = tile * POINTS * PANEL;
         call.row_count += !item->direct[tile];
     }
     for (int point = 0; point < POINTS && call.row_count; point++) {
-        call.a = (const char *)(item->inputs + point * item->segments * size->pitch);
-        call.sums = item->products + point * columns;
+        call.a = (const char *)(item->inputs + point * (item->segments + 1) * size->pitch);
+        call.sums = item->products + point * PANEL;
         call.add = false;
-        multiply_chunks(&call, 0, fg_sequence_lines(size, point), FG_SEQUENCE_CHUNK);
+        const fg_stretch wanted =
+            fg_stretch_part(fg_stretch_for_turn(&item->touched, point, POINTS), filter, columns,
+                            size->padded_filters);
+        multiply_chunks(&call, 0, fg_sequence_lines(size, point), FG_SEQUENCE_CHUNK, wanted);
     }
-    for (int64_t tile = 0; tile < item->tiles; tile++)
+}
+
+static void transform_results(const work_item *item, int64_t filter, int columns)
+{
+    const float *products = item->products;
+    const int64_t pitch = item->given->filter.padded_filters;
+    float *sums = item->sums + filter;
+    for (int64_t tile = 0; tile < item->tiles; tile++, products += POINTS * PANEL) {
         for (int column = 0; column < columns && !item->direct[tile]; column += FG_LANES) {
             fg_floats points[POINTS];
             FG_EACH_FOLDED (point, POINTS)
-                points[point] =
-                    fg_load(item->products + (tile * POINTS + point) * columns + column);
+                points[point] = fg_load(products + point * PANEL + column);
             FG_EACH_FOLDED (i, STEP)
-                fg_store(item->sums + (tile * STEP + i) * columns + column,
+                fg_store(sums + (tile * STEP + i) * pitch + column,
                          fg_transform_output_row(POINTS, STEP, i, points));
         }
+    }
 }
 
 /* Up to MOST_TILES results from `first` on, a tap at a time. */
-static void sum_directly(const work_item *item, const float *panel, int columns, int64_t first)
+static void sum_directly(const work_item *item, const float *panel, int64_t filter, int columns,
+                         int64_t first)
 {
     const fg_sequence_filter *size = &item->given->filter;
+    const int64_t pitch = size->padded_filters;
     int64_t rows[MOST_TILES], sum_rows[MOST_TILES], count = 0;
     for (int64_t result = first; result < fg_min(first + MOST_TILES, item->results); result++) {
         if (!item->direct[result / STEP])
             continue;
         rows[count] = result * item->pixel_stride * FG_WORD_BYTES;
-        sum_rows[count++] = result * columns;
-        memset(item->sums + result * columns, 0, (size_t)columns * sizeof(float));
+        sum_rows[count++] = result * pitch;
+        memset(item->sums + result * pitch + filter, 0, (size_t)columns * sizeof(float));
     }
     for (int64_t tap = 0; tap < size->taps; tap++) {
         int64_t low = 0, high = count;
-        while (low < high && sum_rows[low] < (item->first_pixel - tap) * columns)
+        while (low < high && sum_rows[low] < (item->first_pixel - tap) * pitch)
             low++;
-        while (low < high && sum_rows[high - 1] >= (item->end_pixel - tap) * columns)
+        while (low < high && sum_rows[high - 1] >= (item->end_pixel - tap) * pitch)
             high--;
         fg_product_call call = {.a = (const char *)item->x,
                                 .rows = rows + low,
@@ -209,11 +267,12 @@ static void sum_directly(const work_item *item, const float *panel, int columns,
                                 .step = FG_WORD_BYTES,
                                 .panel = panel + tap * size->channels * columns,
                                 .columns = columns,
-                                .sums = item->sums,
+                                .sums = item->sums + filter,
                                 .sum_rows = sum_rows + low,
                                 .add = true};
         if (low < high)
-            multiply_chunks(&call, tap * item->pixel_stride, size->channels, 4 * FG_SEQUENCE_CHUNK);
+            multiply_chunks(&call, tap * item->pixel_stride, size->channels, 4 * FG_SEQUENCE_CHUNK,
+                            (fg_stretch){0});
     }
 }
 
@@ -222,10 +281,11 @@ __attribute__((noinline)) static void sum_panel(const work_item *item, int64_t f
 {
     const fg_sequence_filter *size = &item->given->filter;
     const float *panel = item->given->weights + filter * fg_sequence_panel_lines(size);
-    sum_transformed(item, panel, columns);
+    sum_transformed(item, panel, filter, columns);
+    transform_results(item, filter, columns);
     panel += (fg_sequence_panel_lines(size) - size->taps * size->channels) * columns;
-    for (int64_t first = 0; first < item->results; first += MOST_TILES)
-        sum_directly(item, panel, columns, first);
+    for (int64_t first = 0; item->any_direct && first < item->results; first += MOST_TILES)
+        sum_directly(item, panel, filter, columns, first);
 }
 
 void FG_NAME(fg_winograd_sequence)(const void *argument, size_t index, size_t worker)
@@ -252,23 +312,15 @@ void FG_NAME(fg_winograd_sequence)(const void *argument, size_t index, size_t wo
     item.tiles = fg_divide_up(item.results, STEP);
     item.segments = item.tiles + size->pieces - 1;
     item.inputs = given->rooms + (int64_t)worker * given->room;
-    item.products = item.inputs + POINTS * item.segments * size->pitch;
+    item.products = item.inputs + POINTS * (item.segments + 1) * size->pitch;
     item.sums = item.products + POINTS * item.tiles * PANEL;
-    for (int64_t segment = 0; segment < item.segments - 1; segment++)
-        transform_segment(&item, segment, STEP);
-    transform_segment(&item, item.segments - 1, POINTS);
-    for (int64_t tile = 0; tile < item.tiles; tile++)
-        item.direct[tile] = given->guarded && !is_safe(&item, tile);
-    for (int64_t filter = 0; filter < size->filters; filter += PANEL) {
-        int columns = (int)fg_min(PANEL, size->padded_filters - filter);
-        sum_panel(&item, filter, columns);
-        const fg_cpu_block block = {{at[0], filter, 0, first, at[2]},
-                                    FG_AXIS_C,
-                                    FG_AXIS_H,
-                                    fg_min(columns, size->filters - filter),
-                                    item.results,
-                                    item.sums,
-                                    .pitch = columns};
-        given->after.run(&given->after, &block);
-    }
+    transform_segments(&item, item.products);
+    find_direct_tiles(&item);
+    const fg_cpu_block block = {
+        {at[0], 0, 0, first, at[2]},  FG_AXIS_C, FG_AXIS_H, size->filters, item.results, item.sums,
+        .pitch = size->padded_filters};
+    fg_list_stretches(&given->after, &block, &item.touched);
+    for (int64_t filter = 0; filter < size->filters; filter += PANEL)
+        sum_panel(&item, filter, (int)fg_min(PANEL, size->padded_filters - filter));
+    given->after.run(&given->after, &block);
 }

@@ -44,7 +44,8 @@ static void describe(const fg_task *task, fg_sequence *sequence)
                               .guarded = task->math != FG_MATH_FAST};
     int64_t phases = fg_min(sequence->dilation, sequence->output);
     int64_t tiles = fg_divide_up(sequence->output, STEP * sequence->dilation);
-    int64_t tile_floats = POINTS * pitch + (POINTS + STEP) * fg_panel_width(isa);
+    int64_t tile_floats =
+        POINTS * pitch + POINTS * fg_panel_width(isa) + STEP * sequence->filter.padded_filters;
     int64_t most = fg_min(task->target->l2_bytes / 3 / (tile_floats * FG_WORD_BYTES),
                           tiles * phases * conv->batch / (2 * task->target->units));
     most = fg_min(fg_max(most, 2 * FG_TILE_ROWS), FG_SEQUENCE_MOST_TILES);
@@ -53,7 +54,7 @@ static void describe(const fg_task *task, fg_sequence *sequence)
     sequence->items[1] = fg_divide_up(tiles, sequence->tiles);
     sequence->items[2] = phases;
     sequence->room =
-        fg_round_up((sequence->tiles + sequence->filter.pieces) * tile_floats, FG_LINE_FLOATS);
+        fg_round_up((sequence->tiles + sequence->filter.pieces + 1) * tile_floats, FG_LINE_FLOATS);
 }
 
 /* Each point's sum is taken to be off by 2^-20 of its terms' magnitudes, independently of the
