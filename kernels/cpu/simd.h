@@ -38,6 +38,17 @@ FG_INLINE float fg_sum_lanes(fg_floats x)
     return x[0];
 }
 
+/* Lane i of each four is the sum of vector i's lanes. The vectors are overwritten. */
+FG_INLINE fg_floats fg_sum_four(fg_floats vectors[4])
+{
+    fg_transpose_quads(vectors);
+    fg_floats sums = (vectors[0] + vectors[1]) + (vectors[2] + vectors[3]);
+    FG_UNROLL
+    for (int distance = FG_LANES / 2; distance >= 4; distance /= 2)
+        sums += fg_permute(sums, fg_lane_numbers() ^ distance);
+    return sums;
+}
+
 /* The address may be outside any object. */
 FG_INLINE void fg_prefetch(const void *base, int64_t bytes)
 {

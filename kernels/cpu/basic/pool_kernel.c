@@ -8,6 +8,7 @@
 /* A mean adds at most RUN taps in order before it starts a new partial sum, and adds those in f64.
  */
 enum { VECTORS = 4, RUN = 128 };
+enum { PREFETCH_BYTES = 2048 };
 
 typedef enum operation { MEAN, FLOAT_MAXIMUM, INTEGER_MAXIMUM } operation;
 
@@ -63,6 +64,8 @@ FG_INLINE void pool_vectors(fg_dtype dtype, operation how, const patch *under, i
             for (int64_t w = 0; w < under->counts[2]; w++, offset += under->steps[2]) {
                 for (int v = 0; v < vectors; v++) {
                     const void *x = fg_element_at(dtype, under->first, offset + v * FG_LANES);
+                    if (vectors > 1 && v * FG_LANES % 16 == 0)
+                        fg_prefetch(x, PREFETCH_BYTES);
                     fg_floats value = !lanes ? fg_load_as(dtype, x)
                                              : fg_gather(dtype, x, under->channel_stride, lanes);
                     if (how == MEAN && fg_is_byte(dtype))

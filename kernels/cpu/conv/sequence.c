@@ -107,10 +107,7 @@ FG_INLINE void transform_segment(work_item *item, int64_t segment, const float *
             place = (float *)fg_opaque(place + plane);
         }
     }
-    fg_transpose_quads(magnitudes);
-    fg_floats sums = magnitudes[0] + magnitudes[1] + (magnitudes[2] + magnitudes[3]);
-    for (int distance = FG_LANES / 2; distance >= STEP; distance /= 2)
-        sums += fg_permute(sums, fg_lane_numbers() ^ distance);
+    const fg_floats sums = fg_sum_four(magnitudes);
     FG_EACH (i, STEP)
         item->magnitudes[i][segment] = sums[i];
 }

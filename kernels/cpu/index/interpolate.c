@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/index/lines.h"
 
-enum { LISTED = 16, VECTORS = 4 };
+enum { LISTED = 16, VECTORS = 4, PREFETCH_BYTES = 2048 };
 
 /* One result's taps along one axis: tap t lies at first + t. */
 typedef struct taps {
@@ -116,8 +116,11 @@ FG_INLINE void blend_vectors(fg_dtype dtype, int rows, const blender *self, cons
     if (lanes)
         fg_store_part(FG_F32, line + column, sums[0], lanes);
     else
-        FG_EACH (v, vectors)
+        FG_EACH (v, vectors) {
             fg_store(line + column + v * FG_LANES, sums[v]);
+            if (vectors > 1 && v * FG_LANES % 16 == 0)
+                fg_prefetch(line + column + v * FG_LANES, PREFETCH_BYTES);
+        }
 }
 
 FG_INLINE void blend_pass(fg_dtype dtype, int rows, const blender *self, const pass *how,
