@@ -36,47 +36,54 @@ FG_INLINE fg_floats fg_polynomial(fg_floats x, const float *coefficients, int te
 #define FG_LOG2_HIGH 0.693359375f
 #define FG_LOG2_LOW (-2.12194440e-4f)
 
-/* Replaces x by q and sets the low 22 bits of n, such that exp(x) = (1 + q) * 2^n. |x| is below
- * 128.
- */
-FG_INLINE void fg_reduce_exp_each(fg_floats *x, int count, fg_ints *n)
+#define FG_ROUNDER 0x1.8p23f
+
+/* Takes the nearest multiple of log(2) from x, whose size is below 128. Gives that count plus
+ * FG_ROUNDER, which has it in its low 22 bits. */
+FG_INLINE fg_floats fg_remove_twos(fg_floats *x)
+{
+    const fg_floats shifted = fg_fma(*x, fg_splat(1.44269504f), fg_splat(FG_ROUNDER));
+    *x = fg_fma(shifted - FG_ROUNDER, fg_splat(-FG_LOG2_HIGH), *x);
+    *x = fg_fma(shifted - FG_ROUNDER, fg_splat(-FG_LOG2_LOW), *x);
+    return shifted;
+}
+
+FG_INLINE fg_ints fg_count_of(fg_floats shifted)
+{
+    return (fg_ints)((fg_bits)shifted - (fg_bits)fg_splat(FG_ROUNDER));
+}
+
+/* Gives q and sets n, such that exp(x) = (1 + q) * 2^n. */
+FG_INLINE fg_floats fg_reduce_exp(fg_floats x, fg_ints *n)
 {
     static const float tail[] = {0.0013882505f, 0.00836659595f, 0.0416672006f, 0.166665435f,
                                  0.49999997f};
-    const fg_floats rounder = fg_splat(0x1.8p23f);
-    fg_floats sums[FG_TOGETHER];
-    FG_EACH (i, count) {
-        fg_floats shifted = fg_fma(x[i], fg_splat(1.44269504f), rounder), whole = shifted - rounder;
-        n[i] = (fg_ints)shifted;
-        x[i] = fg_fma(whole, fg_splat(-FG_LOG2_HIGH), x[i]);
-        x[i] = fg_fma(whole, fg_splat(-FG_LOG2_LOW), x[i]);
-    }
-    fg_polynomial_each(x, count, tail, FG_COUNT(tail), sums);
-    FG_EACH (i, count)
-        x[i] = fg_fma(x[i] * x[i], sums[i], x[i]);
+    *n = fg_count_of(fg_remove_twos(&x));
+    return fg_fma(x * x, fg_polynomial(x, tail, FG_COUNT(tail)), x);
 }
 
-FG_INLINE fg_floats fg_reduce_exp(fg_floats x, fg_ints *n)
+/* The exponential of what fg_remove_twos leaves, within 2 ulp. */
+FG_INLINE void fg_small_exp_each(const fg_floats *x, int count, fg_floats *powers)
 {
-    fg_reduce_exp_each(&x, 1, n);
-    *n = (fg_ints)((fg_bits)*n - (fg_bits)fg_splat(0x1.8p23f));
-    return x;
+    static const float series[] = {0.0082659265f, 0.0418990478f, 0.166681096f,
+                                   0.499991387f,  0.999999464f,  1};
+    fg_polynomial_each(x, count, series, FG_COUNT(series), powers);
 }
 
 FG_INLINE fg_floats fg_two_to(fg_ints n) { return (fg_floats)(((fg_bits)n + 127) << 23); }
 
 FG_INLINE fg_floats fg_exp(fg_floats x)
 {
-    fg_ints n;
     x = fg_clamp(x, fg_splat(-105), fg_splat(89));
-    fg_floats q = fg_reduce_exp(x, &n);
+    fg_floats shifted = fg_remove_twos(&x), power;
+    fg_small_exp_each(&x, 1, &power);
 #ifdef fg_scale
-    return fg_scale(q + 1, fg_fma(x, fg_splat(1.44269504f), fg_splat(0x1.8p23f)) - 0x1.8p23f);
+    return fg_scale(power, shifted - FG_ROUNDER);
 #else
     /* Two factors reach the subnormals and infinity. */
-    fg_bits both = ((fg_bits)n + 2 * 127) << 22;
+    fg_bits both = ((fg_bits)fg_count_of(shifted) + 2 * 127) << 22;
     fg_floats half = (fg_floats)(both & 0x7f800000);
-    return fg_fma(q, half, half) * (fg_floats)(both + both - (fg_bits)half);
+    return power * half * (fg_floats)(both + both - (fg_bits)half);
 #endif
 }
 
@@ -85,14 +92,16 @@ FG_INLINE fg_floats fg_exp(fg_floats x)
 FG_INLINE void fg_exp_each(fg_floats *x, int count)
 {
 #ifndef fg_scale
-    fg_ints extreme = {0};
-    FG_EACH (i, count)
-        extreme |= (fg_ints)fg_abs(x[i]) > (fg_ints)fg_splat(86);
-    if (__builtin_expect(!fg_any(extreme), 1)) {
-        fg_ints n[FG_TOGETHER];
-        fg_reduce_exp_each(x, count, n);
+    fg_ints largest = (fg_ints)fg_abs(x[0]);
+    FG_EACH (i, count - 1)
+        largest = fg_greater_int(largest, (fg_ints)fg_abs(x[i + 1]));
+    if (__builtin_expect(!fg_any(largest > (fg_ints)fg_splat(86)), 1)) {
+        fg_floats shifted[FG_TOGETHER], powers[FG_TOGETHER];
         FG_EACH (i, count)
-            x[i] = (fg_floats)((fg_bits)(x[i] + 1) + ((fg_bits)n[i] << 23));
+            shifted[i] = fg_remove_twos(&x[i]);
+        fg_small_exp_each(x, count, powers);
+        FG_EACH (i, count)
+            x[i] = (fg_floats)((fg_bits)powers[i] + ((fg_bits)shifted[i] << 23));
         return;
     }
 #endif

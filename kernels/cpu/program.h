@@ -38,7 +38,8 @@ struct fg_cpu_program {
     uint8_t element_bytes[FG_MAX_SLOTS];
     unsigned slots; /* a bit for each that it loads or stores */
     int streamed;   /* the first of them that is f32 and not broadcast, or -1 */
-    int chunk;      /* elements computed at a time; a multiple of FG_MOST_LANES */
+    bool is_one_operation, stores;
+    int chunk; /* elements computed at a time; a multiple of FG_MOST_LANES */
     /* One register, which has room for the widest vector past its chunk, and all, on the stack. */
     int register_bytes, stack_bytes;
     fg_usual_epilogue usual; /* for fg_finish_block, with the types of its tensors */

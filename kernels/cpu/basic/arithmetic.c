@@ -39,14 +39,17 @@ FG_INLINE fg_floats one_where(fg_ints mask) { return (fg_floats)(mask & (fg_ints
     }                                                                                            \
     break
 
+FG_INLINE fg_floats vector_after(fg_chunk chunk, int vectors)
+{
+    return fg_load((const float *)(chunk.data + vectors * (VECTOR_BYTES & chunk.mask)));
+}
+
 /* A sum, difference or product stands for its exponential. */
-FG_INLINE void compute_together(fg_opcode opcode, fg_chunk a, fg_chunk b, char *result,
-                                int64_t byte, int count)
+FG_INLINE void compute_together(fg_opcode opcode, fg_chunk a, fg_chunk b, char *result, int count)
 {
     fg_floats values[FG_TOGETHER];
     FG_EACH (i, count) {
-        fg_floats x = vector_at(a, byte + i * VECTOR_BYTES),
-                  y = vector_at(b, byte + i * VECTOR_BYTES);
+        fg_floats x = vector_after(a, i), y = vector_after(b, i);
         values[i] = opcode == FG_ADD        ? x + y
                     : opcode == FG_SUB      ? x - y
                     : opcode == FG_MUL      ? x * y
@@ -63,9 +66,9 @@ FG_INLINE void compute_together(fg_opcode opcode, fg_chunk a, fg_chunk b, char *
         fg_exp_each(values, count);
     FG_EACH (i, count)
         if (opcode == FG_LOGISTIC)
-            values[i] = vector_at(a, byte + i * VECTOR_BYTES) / values[i];
+            values[i] = vector_after(a, i) / values[i];
     FG_EACH (i, count)
-        fg_store((float *)(result + byte) + i * FG_LANES, values[i]);
+        fg_store((float *)result + i * FG_LANES, values[i]);
 }
 
 /* For a long function, which takes several vectors at a time while there are so many. Memory would
@@ -75,14 +78,20 @@ FG_INLINE void compute_slowly(fg_opcode opcode, fg_chunk a, fg_chunk b, fg_chunk
 {
     enum { STEP = FG_TOGETHER * VECTOR_BYTES };
     for (; lines > 0; lines--, to.data += to.pitch, a.data += a.pitch, b.data += b.pitch) {
-        int64_t byte = 0;
-        for (; byte + STEP <= bytes; byte += STEP, ahead += STEP) {
+        fg_chunk x = a, y = b;
+        char *result = (char *)to.data, *end = result + bytes;
+        for (; end - result >= STEP; result += STEP, ahead += STEP) {
             FG_EACH (line, STEP / 64)
                 fg_prefetch(ahead, 64 * line);
-            compute_together(opcode, a, b, (char *)to.data, byte, FG_TOGETHER);
+            compute_together(opcode, x, y, result, FG_TOGETHER);
+            x.data = fg_opaque(x.data + (STEP & x.mask));
+            y.data = fg_opaque(y.data + (STEP & y.mask));
         }
-        for (; byte < bytes; byte += VECTOR_BYTES)
-            compute_together(opcode, a, b, (char *)to.data, byte, 1);
+        for (; result < end; result += VECTOR_BYTES) {
+            compute_together(opcode, x, y, result, 1);
+            x.data += VECTOR_BYTES & x.mask;
+            y.data += VECTOR_BYTES & y.mask;
+        }
     }
 }
 

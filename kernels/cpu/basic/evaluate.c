@@ -11,6 +11,7 @@ typedef struct piece {
     const fg_cpu_block *block;
     int64_t offsets[FG_MAX_SLOTS]; /* of the block's first element */
     int64_t column, row, count, rows;
+    int64_t joined; /* rows of the block in each of the piece's */
 } piece;
 
 FG_INLINE fg_dtype lane_type(fg_dtype dtype)
@@ -21,7 +22,8 @@ FG_INLINE fg_dtype lane_type(fg_dtype dtype)
 FG_INLINE fg_view slot_view(const piece *part, int slot, fg_dtype dtype)
 {
     const int64_t *strides = part->program->strides[slot];
-    fg_view view = {NULL, dtype, strides[part->block->axis], strides[part->block->row_axis]};
+    fg_view view = {NULL, dtype, strides[part->block->axis],
+                    strides[part->block->row_axis] * part->joined};
     int64_t offset = part->offsets[slot] + part->column * view.stride + part->row * view.row_stride;
     view.first = fg_element_at(dtype, part->program->pointers[slot], offset);
     return view;
@@ -29,7 +31,7 @@ FG_INLINE fg_view slot_view(const piece *part, int slot, fg_dtype dtype)
 
 FG_INLINE fg_view array_view(const piece *part, const void *array, fg_dtype dtype)
 {
-    int64_t pitch = part->block->pitch;
+    int64_t pitch = part->block->pitch * part->joined;
     dtype = lane_type(dtype);
     return (fg_view){fg_element_at(dtype, array, part->row * pitch + part->column), dtype, 1,
                      pitch};
@@ -62,6 +64,10 @@ FG_INLINE fg_chunk fill(void *room, int64_t bits)
 
 FG_INLINE fg_chunk read_chunk(const piece *part, const fg_cpu_step *step, fg_view view, char *room)
 {
+    if (part->joined > 1 && !view.row_stride) {
+        FG_NAME(fg_view_read)(&view, room, part->block->count, part->joined);
+        return (fg_chunk){room, -1, 0};
+    }
     if (lies_as_register(part, &view))
         return packed(part, view.first);
     if (lies_in_lines(part, step, &view))
@@ -190,22 +196,49 @@ static bool store_bare(piece *part)
     return true;
 }
 
+/* A lone operation on adjacent f32 needs no registers, and takes the block whole. Where the rows of
+ * each tensor are `joinable`, as they lie end to end or repeat, several make a line of whole
+ * vectors. Gives whether that is done. */
+static bool run_in_place(piece *part, bool joinable, char *registers)
+{
+    enum { SHORTEST_LINE = 256 };
+    const int64_t count = part->block->count, rows = part->block->rows;
+    int64_t joined = 1;
+    while (joinable && count % FG_LANES && rows % (2 * joined) == 0 &&
+           (joined * count % FG_LANES || joined * count < SHORTEST_LINE))
+        joined *= 2;
+    if (joined * count % FG_LANES || (joined > 1 && joined * count > part->program->chunk))
+        return false;
+    part->row = part->column = 0;
+    part->joined = joined;
+    part->count = count * joined;
+    part->rows = rows / joined;
+    run_piece(part, registers);
+    return true;
+}
+
 void FG_NAME(fg_evaluate)(const fg_cpu_program *program, const fg_cpu_block *block)
 {
     char *registers = __builtin_alloca_with_align((size_t)program->stack_bytes, 512); /* bits */
     piece part;
     part.program = program;
     part.block = block;
-    bool crosswise = false;
+    int64_t count = block->count, rows = block->rows;
+    bool crosswise = false, adjacent = true;
+    part.joined = 1;
+    bool joinable = block->pitch == count || (!block->anchors && !block->values);
     for (unsigned slots = program->slots; slots; slots &= slots - 1) {
         int slot = __builtin_ctz(slots);
         const int64_t *strides = program->strides[slot];
         part.offsets[slot] = fg_offset(strides, block->at, program->rank);
         crosswise |= strides[block->axis] > 1 && strides[block->row_axis] == 1;
+        adjacent &= strides[block->axis] == 1;
+        joinable &= strides[block->row_axis] == count || !strides[block->row_axis];
     }
-    if (store_bare(&part))
+    /* Only the stored value can skip its register, not also the block's `values`. */
+    const bool lone = program->is_one_operation && adjacent && program->stores == !block->values;
+    if (store_bare(&part) || (lone && run_in_place(&part, joinable, registers)))
         return;
-    int64_t count = block->count, rows = block->rows;
     if (count * rows > program->chunk) {
         /* A tensor that lies across the lines is moved a cache line at a time. */
         bool square = crosswise && rows >= FG_LANES && program->chunk >= 16 * 16;

@@ -62,7 +62,7 @@ static void mark_lines(const fg_expr *expr, fg_cpu_step *steps)
     for (int i = 0; i < expr->count; i++) {
         const fg_instruction *instruction = &expr->code[i];
         bool read = instruction->opcode == FG_LOAD || instruction->opcode == FG_ANCHOR;
-        steps[i].in_lines = i < expr->count - 1 && (read || is_float_arithmetic(instruction));
+        steps[i].in_lines = (i < expr->count - 1 && read) || is_float_arithmetic(instruction);
         for (int j = 0; j < fg_opcode_arity(instruction->opcode); j++) {
             fg_cpu_step *operand = &steps[instruction->operands[j]];
             bool sunk = instruction->opcode == FG_STORE && operand->sink == instruction->slot &&
@@ -93,6 +93,22 @@ static void join_exponentials(const fg_expr *from, fg_expr *to, bool *raises)
         moved[i] = to->count;
         to->code[to->count++] = each;
     }
+}
+
+/* Whether it is one float operation on loads, anchors and constants of f32, which ends the expr or
+ * is stored once. */
+static bool is_one_operation(const fg_expr *expr)
+{
+    const bool stores = expr->code[expr->count - 1].opcode == FG_STORE;
+    const int at = expr->count - 1 - stores;
+    bool one = at >= 0 && is_float_arithmetic(&expr->code[at]) &&
+               (!stores || expr->code[at + 1].operands[0] == at);
+    for (int i = 0; i < expr->count; i++) {
+        const fg_opcode opcode = expr->code[i].opcode;
+        one &= expr->code[i].type == FG_F32 &&
+               (i >= at || opcode == FG_LOAD || opcode == FG_ANCHOR || opcode == FG_CONSTANT);
+    }
+    return one;
 }
 
 static void translate(const fg_expr *given, int stack_bytes, fg_cpu_program *program)
@@ -128,6 +144,8 @@ static void translate(const fg_expr *given, int stack_bytes, fg_cpu_program *pro
     program->register_bytes = program->chunk * lane_bytes + SLACK_BYTES;
     program->stack_bytes = registers * program->register_bytes;
     program->step_count = expr->count;
+    program->is_one_operation = is_one_operation(expr);
+    program->stores = fg_expr_slots(expr, FG_STORE);
     program->slots = fg_expr_slots(expr, FG_LOAD) | fg_expr_slots(expr, FG_STORE);
 }
 

@@ -20,6 +20,12 @@ FG_INLINE bool fg_any(fg_ints mask) { return _mm256_movemask_ps((__m256)mask); }
 #define fg_greater fg_greater
 FG_INLINE fg_floats fg_greater(fg_floats a, fg_floats b) { return _mm256_max_ps(a, b); }
 
+#define fg_greater_int fg_greater_int
+FG_INLINE fg_ints fg_greater_int(fg_ints a, fg_ints b)
+{
+    return (fg_ints)_mm256_max_epi32((__m256i)a, (__m256i)b);
+}
+
 #define fg_lesser fg_lesser
 FG_INLINE fg_floats fg_lesser(fg_floats a, fg_floats b) { return _mm256_min_ps(a, b); }
 

@@ -74,6 +74,10 @@ FG_INLINE fg_floats fg_greater(fg_floats a, fg_floats b) { return fg_select(a > 
 FG_INLINE fg_floats fg_lesser(fg_floats a, fg_floats b) { return fg_select(a < b, a, b); }
 #endif
 
+#ifndef fg_greater_int
+FG_INLINE fg_ints fg_greater_int(fg_ints a, fg_ints b) { return fg_select_int(a > b, a, b); }
+#endif
+
 /* Lane i of the result is lane sources[i] of `value`, modulo FG_LANES. */
 #ifndef fg_permute
 FG_INLINE fg_floats fg_permute(fg_floats value, fg_ints sources)

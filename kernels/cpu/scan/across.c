@@ -95,7 +95,7 @@ FG_INLINE void scan_lines(fg_kind kind, fg_scan scan, const fg_piece *piece,
 {
     int64_t count = block->count, rows = block->rows, origin = block->at[block->row_axis];
     bool apart = piece->in_pitch != count;
-    int64_t step = apart ? FG_STRETCH_ACROSS : count;
+    int64_t step = apart || piece->first.wanted ? FG_STRETCH_ACROSS : count;
     for (int64_t done = 0; done < rows; done++) {
         int64_t row = scan.reverse ? rows - 1 - done : done;
         fg_scan_line line = fg_piece_line(kind, piece, row);
@@ -106,6 +106,8 @@ FG_INLINE void scan_lines(fg_kind kind, fg_scan scan, const fg_piece *piece,
             if (apart)
                 fg_prefetch_below(FG_F32, scan, (const float *)line.in + i, piece->in_pitch,
                                   stretch);
+            for (int64_t k = 0; line.wanted && k < stretch; k += 16)
+                fg_prefetch_far(line.wanted, 4 * (i + k));
             scan_stretch(kind, scan.exclusive, line, i, stretch, origin + row, held);
         }
     }

@@ -53,6 +53,22 @@ FG_INLINE void store_positions(stretch part, int64_t i, fg_ints steps, int64_t c
     }
 }
 
+/* The same for a sum of floats, whose empty lanes are zero bits, which shifts bring in. Gives the
+ * total in every lane. */
+FG_INLINE fg_floats add_within(fg_floats *v)
+{
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    *v += (fg_floats)_mm256_slli_epi64((__m256i)*v, 32);
+    *v += _mm256_shuffle_ps(fg_splat(0), *v, 0x50);
+    const fg_floats own = _mm256_permute_ps(*v, 0xff), other = _mm256_permute2f128_ps(own, own, 1);
+    *v += _mm256_blend_ps(fg_splat(0), other, 0xf0);
+    return own + other;
+#else
+    *v = scan_within((fg_kind){FG_F32, FG_SUM}, *v);
+    return fg_last_lane(*v);
+#endif
+}
+
 /* A float sum's vectors go several at a time, or the processor would wait for each one's steps.
  * `*state` is the stretch's sum so far. Gives the elements that are done. */
 FG_INLINE int64_t add_together(stretch part, fg_floats entering, fg_floats *state)
@@ -65,12 +81,12 @@ FG_INLINE int64_t add_together(stretch part, fg_floats entering, fg_floats *stat
         fg_floats sums[TOGETHER];
         FG_EACH (k, TOGETHER)
             sums[k] = fg_load((const float *)part.line.in + done + k * FG_LANES);
-        FG_EACH (level, __builtin_ctz(FG_LANES))
-            FG_EACH (k, TOGETHER)
-                sums[k] = join_runs(kind, sums[k], 1 << level);
+        fg_floats totals[TOGETHER];
+        FG_EACH (k, TOGETHER)
+            totals[k] = add_within(&sums[k]);
         FG_EACH (k, TOGETHER) {
             fg_store((float *)part.line.out + done + k * FG_LANES, entering + (*state + sums[k]));
-            *state += fg_last_lane(sums[k]);
+            *state += totals[k];
         }
     }
     return done;
@@ -173,8 +189,8 @@ FG_INLINE void scan_lines(fg_kind kind, fg_scan scan, const fg_piece *piece,
     }
 }
 
-static void scan_piece(const fg_scan_parameters *given, const fg_piece *piece,
-                       const fg_cpu_block *block, fg_carry *carry)
+FG_INTERLEAVED static void scan_piece(const fg_scan_parameters *given, const fg_piece *piece,
+                                      const fg_cpu_block *block, fg_carry *carry)
 {
     if (given->type == FG_I64)
         FG_WITH_REDUCTION(FG_I64, given, scan_lines, given->scan, piece, block, carry);

@@ -17,15 +17,16 @@ static inline void fg_stage_divide(const fg_scan_parameters *given, fg_stage *st
 
 typedef struct fg_piece {
     fg_scan_line first;
-    int64_t in_pitch, out_pitch, position_pitch; /* in elements */
+    int64_t in_pitch, out_pitch, position_pitch, wanted_pitch; /* in elements */
 } fg_piece;
 
 FG_INLINE fg_scan_line fg_piece_line(fg_kind kind, const fg_piece *piece, int64_t row)
 {
     return (fg_scan_line){fg_element_at(kind.type, piece->first.in, row * piece->in_pitch),
                           fg_element_at(kind.type, piece->first.out, row * piece->out_pitch),
-                          piece->first.positions +
-                              (kind.indexed ? row * piece->position_pitch : 0)};
+                          piece->first.positions + (kind.indexed ? row * piece->position_pitch : 0),
+                          (const void *)((uintptr_t)piece->first.wanted +
+                                         (uintptr_t)(4 * row * piece->wanted_pitch))};
 }
 
 static inline void *fg_piece_in_slot(const fg_scan_parameters *given, const fg_cpu_block *block,
@@ -35,6 +36,20 @@ static inline void *fg_piece_in_slot(const fg_scan_parameters *given, const fg_c
     *pitch = strides[block->row_axis];
     return fg_element_at(type, given->after.pointers[slot],
                          fg_offset(strides, block->at, given->after.rank));
+}
+
+/* `after` is soon done, and memory would be idle during the scan. So that fetches the tensor which
+ * `after` will touch two pieces on. */
+static inline void fg_piece_want(const fg_scan_parameters *given, const fg_cpu_block *block,
+                                 fg_piece *piece)
+{
+    const int slot = given->after.streamed;
+    if (slot < 0 || given->scan.reverse || given->after.strides[slot][block->axis] != 1)
+        return;
+    const void *first = fg_piece_in_slot(given, block, slot, FG_F32, &piece->wanted_pitch);
+    const bool across = given->tiling.shape[block->axis] == block->count || block->rows > 1;
+    const int64_t step = across ? block->rows * piece->wanted_pitch : block->count;
+    piece->first.wanted = (const void *)((uintptr_t)first + (uintptr_t)(2 * step) * sizeof(float));
 }
 
 /* `block` has at most given->piece elements. Without `in_place` all of them are staged. */
@@ -58,6 +73,8 @@ static inline fg_piece fg_piece_open(const fg_scan_parameters *given, fg_cpu_blo
     if (in_place && given->position_sink >= 0)
         piece.first.positions =
             fg_piece_in_slot(given, &block, given->position_sink, FG_I64, &piece.position_pitch);
+    if (given->value_sink < 0 && given->position_sink < 0)
+        fg_piece_want(given, &block, &piece);
     return piece;
 }
 
@@ -146,7 +163,10 @@ FG_INLINE void fg_line_prefetch(fg_kind kind, fg_scan_line line, int64_t ahead, 
 {
     for (int i = 0; i < count; i += 16) {
         fg_prefetch(line.in, 4 * (ahead + i));
-        fg_prefetch(line.out, 4 * (ahead + i));
+        if (line.wanted)
+            fg_prefetch_far(line.wanted, 4 * (ahead + i));
+        else
+            fg_prefetch(line.out, 4 * (ahead + i));
     }
     for (int i = 0; i < count && kind.indexed; i += 8)
         fg_prefetch(line.positions, 8 * (ahead + i));
