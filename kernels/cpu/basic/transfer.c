@@ -21,10 +21,13 @@ FG_INLINE void write_line(fg_dtype dtype, const float *from, void *to, int64_t c
 FG_INLINE void write_evens(const float *from, float *to, int64_t count, int64_t row_stride)
 {
     enum { ROWS_AHEAD = 2 };
-    for (int64_t i = 0; i < count; i += FG_LANES) {
+    const int64_t last = count - FG_LANES;
+    for (int64_t i = 0; i < last; i += FG_LANES) {
         fg_prefetch(to + 2 * i, ROWS_AHEAD * 4 * row_stride);
-        fg_store_evens(to + 2 * inside(i, count), fg_load(from + inside(i, count)));
+        fg_store_evens(to + 2 * i, fg_load(from + i));
     }
+    fg_prefetch(to + 2 * last, ROWS_AHEAD * 4 * row_stride);
+    fg_store_evens(to + 2 * last, fg_load(from + last));
 }
 
 /* Fewer lines than this are quicker to move an element at a time. */

@@ -17,6 +17,12 @@ FG_INLINE fg_floats fg_fma(fg_floats a, fg_floats b, fg_floats c)
 #define fg_any fg_any
 FG_INLINE bool fg_any(fg_ints mask) { return _mm256_movemask_ps((__m256)mask); }
 
+#define fg_either_is_nan fg_either_is_nan
+FG_INLINE fg_ints fg_either_is_nan(fg_floats a, fg_floats b)
+{
+    return (fg_ints)_mm256_cmp_ps(a, b, _CMP_UNORD_Q);
+}
+
 #define fg_greater fg_greater
 FG_INLINE fg_floats fg_greater(fg_floats a, fg_floats b) { return _mm256_max_ps(a, b); }
 

@@ -65,6 +65,10 @@ FG_INLINE fg_floats fg_in_turn(fg_floats value) { return value; }
 FG_INLINE bool fg_any(fg_ints mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
 #endif
 
+#ifndef fg_either_is_nan
+FG_INLINE fg_ints fg_either_is_nan(fg_floats a, fg_floats b) { return fg_is_nan(a) | fg_is_nan(b); }
+#endif
+
 /* The greater or the lesser, and `b` if either is NaN. */
 #ifndef fg_greater
 FG_INLINE fg_floats fg_greater(fg_floats a, fg_floats b) { return fg_select(a > b, a, b); }

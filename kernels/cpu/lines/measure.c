@@ -205,7 +205,21 @@ FG_INLINE int64_t sweep_strips(pass which, const fg_terms *terms, fg_tallies *ta
         fg_floats held[VECTORS];
         FG_EACH (k, VECTORS)
             held[k] = identity_of(which);
-        for (int64_t i = 0; i < terms->rows; i++, row += terms->pitch)
+        int64_t i = 0;
+        /* Two rows share one test for NaN. */
+        for (; which != SUM && i + 2 <= terms->rows; i += 2, row += 2 * terms->pitch)
+            FG_EACH (k, VECTORS) {
+                const float *upper = row + k * FG_LANES, *lower = upper + terms->pitch;
+                if (k * FG_LANES % 16 == 0) {
+                    fg_prefetch_far(upper, AHEAD_BYTES);
+                    fg_prefetch_far(lower, AHEAD_BYTES);
+                }
+                const fg_floats a = fg_load(upper), b = fg_load(lower);
+                const fg_floats best = which == MAXIMUM ? fg_greater(fg_greater(b, a), held[k])
+                                                        : fg_lesser(fg_lesser(b, a), held[k]);
+                held[k] = (fg_floats)((fg_ints)best | fg_either_is_nan(a, b));
+            }
+        for (; i < terms->rows; i++, row += terms->pitch)
             FG_EACH (k, VECTORS) {
                 if (k * FG_LANES % 16 == 0)
                     fg_prefetch_far(row + k * FG_LANES, AHEAD_BYTES);
