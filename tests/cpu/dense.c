@@ -82,6 +82,19 @@ static void epilogues(void **state)
         check_ending(DENSE, i / 2, layouts[i % 2], i % 4 == 0 ? 32 : i % 2 ? 19 : 67);
 }
 
+static void activations_after_a_bias(void **state)
+{
+    (void)state;
+    static const char *const ops[] = {"silu", "gelu", "leaky_relu", "hardswish"};
+    for (int i = 0; i < 2 * FG_COUNT(ops); i++)
+        CHECK_LEVELS(DENSE,
+                     "inputs: {x: {shape: [1, 5, 7, 9], layout: channels_last}}\n"
+                     "constants: {w: {shape: [%d, 5, 1, 1]}, b: {shape: [%d]}}\n"
+                     "nodes: [{op: conv, in: [x, w, b], out: c}, {op: %s, in: c, out: y}]\n"
+                     "outputs: [y]",
+                     i % 2 ? 88 : 112, i % 2 ? 88 : 112, ops[i / 2]);
+}
+
 static void requantisation(void **state)
 {
     (void)state;
@@ -198,6 +211,7 @@ int main(void)
         cmocka_unit_test(windows),
         cmocka_unit_test(views_and_weights_that_arrive_late),
         cmocka_unit_test(epilogues),
+        cmocka_unit_test(activations_after_a_bias),
         cmocka_unit_test(requantisation),
         cmocka_unit_test(gradients),
         cmocka_unit_test(dot_products_are_used_where_the_processor_has_them)};

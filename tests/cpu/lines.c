@@ -82,6 +82,23 @@ static void statistics_are_read_by_a_later_step(void **state)
     }
 }
 
+/* Column i has its root of a negative number in row i % 6, which every sixth lacks. */
+static void a_nan_in_any_row_wins_its_column(void **state)
+{
+    (void)state;
+    char signs[3 * 5 * 64 + 1];
+    for (int i = 0; i < 5 * 64; i++)
+        memcpy(signs + 3 * i, i / 64 == i % 64 % 6 ? "-1," : " 1,", 4);
+    for (int least = 0; least < 2; least++)
+        CHECK_LEVELS(
+            "cpu_reduce",
+            "inputs: {x: {shape: [5, 64]}}\nconstants: {s: {shape: [5, 64], values: [%s]}}\n"
+            "nodes: [{op: exp, in: x, out: e}, {op: mul, in: [e, s], out: p},\n"
+            "        {op: sqrt, in: p, out: r}, {op: reduce_%s, in: r, out: y, axes: [0]}]\n"
+            "outputs: [y]",
+            signs, least ? "min" : "max");
+}
+
 static void empty_lines_and_scalars(void **state)
 {
     (void)state;
@@ -139,6 +156,7 @@ int main(void)
         cmocka_unit_test(threads_share_few_long_lines),
         cmocka_unit_test(a_norm_is_one_step_with_its_neighbours),
         cmocka_unit_test(statistics_are_read_by_a_later_step),
+        cmocka_unit_test(a_nan_in_any_row_wins_its_column),
         cmocka_unit_test(empty_lines_and_scalars),
         cmocka_unit_test(bad_nodes_are_refused),
     };

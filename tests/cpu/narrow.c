@@ -36,11 +36,12 @@ static void planes_are_pooled(void **state)
 static void few_filters_are_dot_products(void **state)
 {
     (void)state;
-    for (int filters = 1; filters <= 6; filters++)
-        CHECK_LEVELS("cpu_conv_dots",
-                     CONV("[2, %d, 11, 19], layout: channels_last", "[%d, %d, 3, 3]",
-                          "conv, pad: 1, stride: %d"),
-                     13 * filters, filters, 13 * filters, 1 + filters % 2);
+    for (int unit = 13; unit <= 16; unit += 3)
+        for (int filters = 1; filters <= 6; filters++)
+            CHECK_LEVELS("cpu_conv_dots",
+                         CONV("[2, %d, 11, 19], layout: channels_last", "[%d, %d, 3, 3]",
+                              "conv, pad: 1, stride: %d, dilation: %d"),
+                         unit * filters, filters, unit * filters, 1 + filters % 2, 1 + filters / 5);
 }
 
 static void pointwise_filters_run_along_the_pixels(void **state)

@@ -102,10 +102,9 @@ static void neighbours_are_fused(void **state)
     static const struct {
         const char *solver;
         int rows, length;
-    } cases[] = {{"cpu_scan_rows", 37, 14},
-                 {"cpu_scan_along", 3, 2100},
-                 {"cpu_scan_across", 150, 19},
-                 {"cpu_scan_split", 1, 33000}};
+    } cases[] = {{"cpu_scan_rows", 37, 14},    {"cpu_scan_rows", 96, 100},
+                 {"cpu_scan_rows", 64, 127},   {"cpu_scan_along", 3, 2100},
+                 {"cpu_scan_across", 150, 19}, {"cpu_scan_split", 1, 33000}};
     for (int i = 0; i < FG_COUNT(cases); i++) {
         CHECK_LEVELS(cases[i].solver,
                      "inputs: {x: {shape: [%d, %d]}, b: {shape: [%d]}}\n"
