@@ -44,8 +44,10 @@ int64_t fg_tensor_count(const fg_tensor *tensor);
 static inline int64_t fg_offset(const int64_t *strides, const int64_t *at, int rank)
 {
     int64_t offset = 0;
-    for (int axis = 0; axis < rank; axis++)
+    for (int axis = 0; axis < rank; axis++) {
         offset += strides[axis] * at[axis];
+        __asm__("" : "+r"(offset)); /* or it is vectorised, which for so few is long and slow */
+    }
     return offset;
 }
 

@@ -8,11 +8,7 @@
 #include "kernels/cpu/simd.h"
 
 /* The functions whose names end in `each` take this many vectors at the most, step by step. */
-#ifdef FG_LEAN
-enum { FG_TOGETHER = 1 };
-#else
-enum { FG_TOGETHER = 4 };
-#endif
+enum { FG_TOGETHER = FG_IS_LEAN ? 1 : 4 };
 
 FG_INLINE void fg_polynomial_each(const fg_floats *x, int count, const float *coefficients,
                                   int terms, fg_floats *sums)

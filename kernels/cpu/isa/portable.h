@@ -21,8 +21,10 @@
 /* For long operations, which are called where the build keeps the portable kernels small. */
 #ifdef FG_LEAN
 #define FG_BULKY static __attribute__((noinline, unused))
+#define FG_IS_LEAN true
 #else
 #define FG_BULKY FG_INLINE
+#define FG_IS_LEAN false
 #endif
 
 /* A list with an entry for the first lane of each four. */
