@@ -60,8 +60,10 @@ typedef enum form { ROUNDED, ADDED, ANY } form;
 
 static form form_of(const fg_cpu_program *program)
 {
+    if (FG_IS_LEAN)
+        return ANY;
     const fg_code_program *codes = &program->codes;
-    if (FG_IS_LEAN || codes->source >= 0 || codes->is_signed || !program->usual.of_integers ||
+    if (codes->source >= 0 || codes->is_signed || !program->usual.of_integers ||
         codes->result_count > 1 || !codes->results->table.is_identity)
         return ANY;
     return codes->residual < 0 ? ROUNDED : codes->addend.is_identity ? ADDED : ANY;

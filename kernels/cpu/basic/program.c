@@ -99,7 +99,7 @@ static void join_exponentials(const fg_expr *from, fg_expr *to, bool *raises)
  * is stored once. */
 static bool is_one_operation(const fg_expr *expr)
 {
-    const bool stores = expr->code[expr->count - 1].opcode == FG_STORE;
+    const bool stores = expr->count && expr->code[expr->count - 1].opcode == FG_STORE;
     const int at = expr->count - 1 - stores;
     bool one = at >= 0 && is_float_arithmetic(&expr->code[at]) &&
                (!stores || expr->code[at + 1].operands[0] == at);
