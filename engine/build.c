@@ -208,7 +208,9 @@ fg_status fg_plan_settle(fg_plan *plan)
             status = schedule_and_compile(plan, graph, true);
         FG_TRY(status);
         failures = 0;
-        FG_TRY(check_steps(plan, &failures));
+        status = check_steps(plan, &failures);
+        fg_mirrors_release(graph->host, &plan->verifier.mirrors);
+        FG_TRY(status);
     }
     /* In memory, the CPU's verdicts would grow with every shape that a long-lived context meets. */
     bool keeps =

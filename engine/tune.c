@@ -195,7 +195,7 @@ static fg_status tune(tuner *self)
         /* Each contest gets its share of what is left; its likeliest candidates go first. */
         heat run = {&self->contests[i]};
         fg_status status = fg_testbed_open(&run.testbed, plan->device, &plan->shared->code,
-                                           &plan->schedule, run.entries->step, false);
+                                           &plan->schedule, run.entries->step, false, NULL);
         if (status == FG_OK)
             status = run_heat(self, &run, now + (self->deadline - now) / (self->contest_count - i));
         fg_testbed_close(&run.testbed);

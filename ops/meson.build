@@ -4,5 +4,5 @@ sources += files('attention.c', 'blocks.c', 'builder.c', 'concat.c', 'constant.c
   'infer.c', 'lines.c', 'loading.c', 'lower.c', 'lower_discrete.c', 'lower_lines.c', 'matmul.c',
   'names.c', 'nearest.c', 'op.c', 'pool.c', 'resample.c', 'resize.c', 'scan.c', 'view.c',
   'window.c')
-loop_sources += files('data.c', 'element.c', 'expr.c', 'random.c', 'rows.c', 'tensor.c')
+loop_sources += files('data.c', 'element.c', 'expr.c', 'random.c', 'rows.c', 'slices.c', 'tensor.c')
 subdir('reference')

@@ -14,6 +14,7 @@
 #include "ops/lines.h"
 #include "ops/rows.h"
 #include "ops/scan.h"
+#include "ops/slices.h"
 #include "ops/window.h"
 
 /* What a value's readers ask of it. */
@@ -268,15 +269,12 @@ fg_distribution fg_value_distribution(const fg_graph *graph, int value, bool bal
                               : choose_integers(dtype, &found);
 }
 
-/* A tensor is filled in slices along its outermost axis in memory. */
 typedef struct filling {
-    const fg_tensor *tensor;
+    fg_slices slices;
     char *memory;
     fg_distribution chosen;
     uint64_t seed;
     int64_t places[FG_MAX_RANK]; /* strides in logical order */
-    int axis;
-    int64_t slice;
 } filling;
 
 static void fill_slice(const void *argument, size_t index, size_t worker)
@@ -284,11 +282,11 @@ static void fill_slice(const void *argument, size_t index, size_t worker)
     (void)worker;
     const filling *self = argument;
     const fg_distribution *chosen = &self->chosen;
-    fg_tensor slice = *self->tensor;
-    int64_t start = (int64_t)index * self->slice;
-    slice.shape[self->axis] = fg_min(self->slice, slice.shape[self->axis] - start);
+    int64_t at[FG_MAX_RANK];
+    const fg_tensor slice = fg_slice_at(&self->slices, index, at);
+    const int64_t start = fg_offset(slice.strides, at, slice.rank);
     /* An element depends on its logical place alone, so every layout holds the same tensor. */
-    uint64_t seed = self->seed + (uint64_t)(start * self->places[self->axis]);
+    uint64_t seed = self->seed + (uint64_t)fg_offset(self->places, at, slice.rank);
     double numbers[FG_ROW];
     double least = chosen->least * chosen->scale, width = chosen->width * chosen->scale;
     fg_rows rows;
@@ -301,31 +299,21 @@ static void fill_slice(const void *argument, size_t index, size_t worker)
         }
         for (int i = 0; chosen->odd && i < rows.count; i++)
             numbers[i] = (double)((int64_t)numbers[i] | 1);
-        fg_row_write(slice.dtype, self->memory, start * slice.strides[self->axis] + rows.offsets[0],
-                     rows.strides[0], rows.count, numbers);
+        fg_row_write(slice.dtype, self->memory, start + rows.offsets[0], rows.strides[0],
+                     rows.count, numbers);
     }
 }
 
 void fg_value_fill(const fg_graph *graph, int value, const fg_tensor *tensor,
                    const fg_distribution *distribution, void *memory)
 {
-    enum { SLICE_ELEMENTS = 1 << 16 };
-    filling self = {.tensor = tensor,
-                    .memory = memory,
+    filling self = {.memory = memory,
                     .chosen = *distribution,
                     .seed = fg_hash_text((fg_hash){0}, graph->values[value].tensor.name).low};
     fg_tensor logical = *tensor;
     fg_tensor_set_layout(&logical, FG_CHANNELS_FIRST);
     memcpy(self.places, logical.strides, sizeof self.places);
-    /* A view's elements may share memory, and then one thread writes them all. */
-    int64_t pieces = tensor->layout == FG_STRIDED ? 1 : fg_tensor_count(tensor) / SLICE_ELEMENTS;
-    for (int axis = 1; axis < tensor->rank; axis++)
-        if (tensor->shape[axis] > 1 &&
-            (tensor->shape[self.axis] == 1 || tensor->strides[axis] > tensor->strides[self.axis]))
-            self.axis = axis;
-    int64_t length = fg_max(tensor->shape[self.axis], 1);
-    self.slice = fg_divide_up(length, fg_max(pieces, 1));
-    fg_parallel(graph->host, (size_t)fg_divide_up(length, self.slice), fill_slice, &self);
+    fg_parallel(graph->host, fg_slices_cut(&self.slices, tensor), fill_slice, &self);
 }
 
 void fg_value_randomize(const fg_graph *graph, int value, const fg_tensor *tensor, void *memory)

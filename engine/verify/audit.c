@@ -100,8 +100,8 @@ static fg_status compute_again(auditor *self, const fg_step *step)
     fg_plan *plan = self->execution->plan;
     fg_testbed testbed;
     fg_lock_take(&plan->shared->building);
-    fg_status status =
-        fg_testbed_open(&testbed, self->device, &plan->shared->code, &plan->schedule, step, false);
+    fg_status status = fg_testbed_open(&testbed, self->device, &plan->shared->code, &plan->schedule,
+                                       step, false, NULL);
     if (status == FG_OK)
         status = run_on_known(self, &testbed);
     fg_testbed_close(&testbed);

@@ -1,7 +1,5 @@
 #include "engine/verify/testbed.h"
 
-#include <string.h>
-
 #include "base/integer.h"
 #include "engine/verify/excerpt.h"
 #include "engine/verify/seed.h"
@@ -108,11 +106,13 @@ static fg_status replace_constants(fg_testbed *testbed)
 }
 
 fg_status fg_testbed_open(fg_testbed *testbed, fg_device *device, fg_code *code,
-                          const fg_schedule *schedule, const fg_step *step, bool shrink)
+                          const fg_schedule *schedule, const fg_step *step, bool shrink,
+                          fg_mirrors *mirrors)
 {
     const fg_host *host = device->host;
     const fg_graph *graph = &testbed->graph;
     *testbed = (fg_testbed){device, code, schedule, step, .arena = {host}, .bytes = FG_GUARD_BYTES};
+    testbed->mirrors = mirrors ? mirrors : &testbed->own;
     FG_TRY(fg_excerpt(schedule, step->region, &testbed->arena, &testbed->graph));
     if (shrink)
         FG_TRY(shrink_excerpt(testbed));
@@ -126,7 +126,7 @@ fg_status fg_testbed_open(fg_testbed *testbed, fg_device *device, fg_code *code,
         if (fg_testbed_holds(&graph->values[i]))
             testbed->bytes += fg_round_up(bytes, 256) + FG_GUARD_BYTES;
     }
-    testbed->host_copy = fg_allocate(host, testbed->bytes);
+    testbed->host_copy = fg_mirror_reserve(host, &testbed->mirrors->given, testbed->bytes);
     if (!testbed->host_copy)
         return fg_out_of_memory();
     return fg_device_allocate(device, testbed->bytes, (void **)&testbed->memory);
@@ -135,14 +135,14 @@ fg_status fg_testbed_open(fg_testbed *testbed, fg_device *device, fg_code *code,
 void fg_testbed_close(fg_testbed *testbed)
 {
     fg_device_release(testbed->device, testbed->memory);
-    fg_release(testbed->arena.host, testbed->host_copy);
+    fg_mirrors_release(testbed->arena.host, &testbed->own);
     fg_arena_release(&testbed->arena);
 }
 
 void fg_testbed_seed(fg_testbed *testbed, int round)
 {
     const fg_graph *graph = &testbed->graph;
-    memset(testbed->host_copy, FG_FIRST_GARBAGE, testbed->bytes);
+    fg_mirror_fill(graph->host, testbed->host_copy, FG_FIRST_GARBAGE, testbed->bytes);
     for (int i = 0; i < graph->value_count; i++) {
         const fg_value *value = &graph->values[i];
         if (value->source == FG_FROM_INPUT)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/code.h"
+#include "engine/verify/mirror.h"
 
 /* The first is NaN in every float type; the second is a large number. */
 enum { FG_GUARD_BYTES = 1024, FG_FIRST_GARBAGE = 0xff, FG_SECOND_GARBAGE = 0x5a };
@@ -19,13 +20,16 @@ typedef struct fg_testbed {
     int64_t *offsets; /* for each value */
     size_t bytes;
     char *memory, *host_copy;
+    fg_mirrors own, *mirrors; /* that hold the host's copies */
     bool ready_for_timing;
 } fg_testbed;
 
 /* Under `shrink`, a large step is cut down as far as its own configuration holds and runs the same
- * kernels. Close the testbed even after a failure. */
+ * kernels. The host's copies are kept in `mirrors`, unless that is NULL. Close the testbed even
+ * after a failure. */
 fg_status fg_testbed_open(fg_testbed *testbed, fg_device *device, fg_code *code,
-                          const fg_schedule *schedule, const fg_step *step, bool shrink);
+                          const fg_schedule *schedule, const fg_step *step, bool shrink,
+                          fg_mirrors *mirrors);
 void fg_testbed_close(fg_testbed *testbed);
 
 /* Schedules the testbed's graph under a decision or, for NULL, as the step itself runs. To run it,

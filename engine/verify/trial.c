@@ -39,7 +39,6 @@ static void close_trial(trial *self)
     fg_runner_close(&self->runner);
     fg_executable_release(&self->executable);
     fg_device_release(self->device, self->workspace);
-    fg_release(self->device->host, self->seen);
 }
 
 static fg_status upload(const fg_testbed *testbed)
@@ -81,14 +80,14 @@ static fg_tensor tensor_in(const fg_testbed *testbed, const char *block, int val
 }
 
 /* From what the last run left to the testbed's host copy. */
-static fg_status keep_values(const trial *self, const int *values, int count)
+static void keep_values(const trial *self, const int *values, int count)
 {
     const fg_testbed *testbed = self->testbed;
     for (int i = 0; i < count; i++) {
         fg_tensor tensor = tensor_in(testbed, self->seen, values[i]);
-        FG_TRY(fg_tensor_copy(&tensor, testbed->host_copy + testbed->offsets[values[i]], &tensor));
+        fg_mirror_copy_tensor(self->device->host, &tensor,
+                              testbed->host_copy + testbed->offsets[values[i]]);
     }
-    return FG_OK;
 }
 
 static fg_status compare_with_reference(const trial *self, const fg_sample *sample)
@@ -119,7 +118,7 @@ static fg_status compare_with_reference(const trial *self, const fg_sample *samp
 static fg_status check_block(const trial *self)
 {
     const fg_testbed *testbed = self->testbed;
-    if (memcmp(self->seen, testbed->host_copy, testbed->bytes) == 0)
+    if (fg_mirrors_agree(self->device->host, self->seen, testbed->host_copy, testbed->bytes))
         return FG_OK;
     int64_t at = 0;
     while (self->seen[at] == testbed->host_copy[at])
@@ -146,7 +145,7 @@ static fg_status check_results(trial *self, int garbage, const fg_sample *sample
     FG_TRY(upload(self->testbed));
     FG_TRY(run(self, garbage));
     FG_TRY(compare_with_reference(self, sample));
-    FG_TRY(keep_values(self, graph->outputs, graph->output_count));
+    keep_values(self, graph->outputs, graph->output_count);
     return check_block(self);
 }
 
@@ -154,10 +153,10 @@ static fg_status check_repeat(trial *self)
 {
     fg_testbed *testbed = self->testbed;
     const fg_graph *graph = &testbed->graph;
-    memset(testbed->host_copy, FG_SECOND_GARBAGE, testbed->bytes);
-    FG_TRY(keep_values(self, graph->inputs, graph->input_count));
+    fg_mirror_fill(graph->host, testbed->host_copy, FG_SECOND_GARBAGE, testbed->bytes);
+    keep_values(self, graph->inputs, graph->input_count);
     FG_TRY(upload(testbed));
-    FG_TRY(keep_values(self, graph->outputs, graph->output_count));
+    keep_values(self, graph->outputs, graph->output_count);
     FG_TRY(run(self, FG_SECOND_GARBAGE));
     return check_block(self);
 }
@@ -175,8 +174,8 @@ static fg_status check_outliers(trial *self)
     fg_seed_outliers(graph, input, testbed->host_copy + testbed->offsets[input], &sites);
     for (const int *output = graph->outputs; output < graph->outputs + graph->output_count;
          output++)
-        memset(testbed->host_copy + testbed->offsets[*output], FG_SECOND_GARBAGE,
-               fg_tensor_bytes(&graph->values[*output].tensor));
+        fg_mirror_fill(graph->host, testbed->host_copy + testbed->offsets[*output],
+                       FG_SECOND_GARBAGE, fg_tensor_bytes(&graph->values[*output].tensor));
     fg_status status = check_results(self, FG_SECOND_GARBAGE, &(fg_sample){0, 1, &sites});
     return status == FG_ERROR_VERIFY ? fg_fail(status, "beside outliers, %s", fg_last_error())
                                      : status;
@@ -186,7 +185,8 @@ static fg_status verify_round(trial *self, fg_sample sample, bool sampled)
 {
     fg_testbed_seed(self->testbed, sample.round);
     FG_TRY(open_trial(self));
-    self->seen = fg_allocate(self->device->host, self->testbed->bytes);
+    self->seen =
+        fg_mirror_reserve(self->device->host, &self->testbed->mirrors->seen, self->testbed->bytes);
     if (!self->seen)
         return fg_out_of_memory();
     FG_TRY(check_results(self, FG_FIRST_GARBAGE, sampled ? &sample : NULL));
@@ -219,7 +219,6 @@ fg_status fg_testbed_run(fg_testbed *testbed, const fg_schedule *schedule)
         status = open_trial(&self);
     if (status == FG_OK)
         status = run(&self, FG_FIRST_GARBAGE);
-    self.seen = NULL;
     close_trial(&self);
     return status;
 }

@@ -49,11 +49,12 @@ static fg_status verify_in(fg_testbed *testbed, bool sampled)
     return fg_testbed_verify(testbed, &schedule, sampled);
 }
 
-static fg_status verify(const fg_verifier *self, const fg_schedule *schedule, const fg_step *step)
+static fg_status verify(fg_verifier *self, const fg_schedule *schedule, const fg_step *step)
 {
     bool sampled = schedule->request.options.verification == FG_VERIFY_SAMPLED;
     fg_testbed testbed;
-    fg_status status = fg_testbed_open(&testbed, self->device, self->code, schedule, step, sampled);
+    fg_status status = fg_testbed_open(&testbed, self->device, self->code, schedule, step, sampled,
+                                       &self->mirrors);
     if (status == FG_OK)
         status = verify_in(&testbed, sampled);
     fg_testbed_close(&testbed);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/code.h"
+#include "engine/verify/mirror.h"
 
 /* What verifying one distinct step found. */
 typedef struct fg_verdict {
@@ -19,6 +20,7 @@ typedef struct fg_verifier {
     fg_table index;
     fg_verdict *verdicts;
     int count;
+    fg_mirrors mirrors; /* to be released after the last step */
 } fg_verifier;
 
 /* Gives why the step is wrong, or NULL, remembering the answer for equal steps. Its kernels must

@@ -48,7 +48,7 @@ static void check_config(const char *where, const char *solver, fg_config config
     fg_testbed testbed;
     fg_schedule schedule;
     assert_ok(fg_testbed_open(&testbed, plan->device, &plan->shared->code, &plan->schedule,
-                              plan->schedule.steps, false));
+                              plan->schedule.steps, false, NULL));
     assert_ok(fg_testbed_schedule(&testbed, &decision, &schedule));
     assert_ok(fg_code_add(&plan->shared->code, &schedule));
     assert_ok(fg_code_compile(&plan->shared->code));

@@ -53,7 +53,7 @@ static void run_pinned(fg_plan *plan, const trial *wanted)
     fg_testbed testbed;
     fg_schedule schedule;
     assert_ok(fg_testbed_open(&testbed, plan->device, &plan->shared->code, &plan->schedule,
-                              plan->schedule.steps, false));
+                              plan->schedule.steps, false, NULL));
     assert_ok(fg_testbed_schedule(&testbed, &decision, &schedule));
     assert_string_equal(schedule.steps->solution.solver->name, wanted->solver);
     if (wanted->source)

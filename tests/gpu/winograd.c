@@ -115,7 +115,7 @@ static void a_configuration_serves_another_image_size(void **state)
     fg_testbed testbed;
     fg_schedule schedule;
     assert_ok(fg_testbed_open(&testbed, plan->device, &plan->shared->code, &plan->schedule,
-                              plan->schedule.steps, false));
+                              plan->schedule.steps, false, NULL));
     assert_ok(fg_testbed_schedule(&testbed, &decision, &schedule));
     assert_memory_equal(schedule.steps->solution.configs, &decision.config, sizeof decision.config);
     assert_ok(fg_code_add(&plan->shared->code, &schedule));

@@ -29,8 +29,8 @@ static void check_configs(fg_plan *plan, const fg_step *step, const char *text)
     fg_testbed testbed;
     fg_candidate *candidates;
     int count;
-    assert_ok(
-        fg_testbed_open(&testbed, plan->device, &plan->shared->code, &plan->schedule, step, false));
+    assert_ok(fg_testbed_open(&testbed, plan->device, &plan->shared->code, &plan->schedule, step,
+                              false, NULL));
     assert_ok(fg_select_all(&plan->schedule.request, step->region, &step->parts, &testbed.arena,
                             &candidates, &count));
     fg_schedule *schedules = FG_NEW(&testbed.arena, fg_schedule, count);

@@ -140,7 +140,7 @@ static void gpu_steps_shrink_too(void **state)
                 continue;
             fg_testbed testbed;
             fg_status status = fg_testbed_open(&testbed, device, NULL, &plan->schedule,
-                                               &plan->schedule.steps[step], true);
+                                               &plan->schedule.steps[step], true, NULL);
             if (status != FG_OK || testbed.bytes > 1 << 28 || used.other_kernels)
                 fail_msg("%s on %s: %zu bytes, with %d cuts to other kernels, for %s",
                          fg_plan_step(plan, step)->solver, target, testbed.bytes,
