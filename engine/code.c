@@ -104,6 +104,18 @@ static void compile_one(const void *argument, size_t item, size_t worker)
     work->done++;
 }
 
+/* A GPU takes long to enter for the first time, so the first item does that beside the compilers.
+ * If it fails, so will whatever enters next. */
+static void compile_or_enter(const void *argument, size_t item, size_t worker)
+{
+    const batch *work = argument;
+    intptr_t saved;
+    if (item)
+        compile_one(work, item - 1, worker);
+    else if (work->code->device && fg_device_enter(work->code->device, &saved) == FG_OK)
+        fg_device_leave(work->code->device, saved);
+}
+
 /* Takes what the saved plan and the cache have, and lists the rest. The compiler is not even looked
  * for while the saved plan serves. */
 static fg_status gather(fg_code *code, batch *work)
@@ -169,7 +181,7 @@ static fg_status compile_pending(fg_code *code, fg_arena *scratch)
         return fg_out_of_memory();
     FG_TRY(gather(code, &work));
     double start = fg_seconds();
-    fg_parallel(scratch->host, (size_t)work.count, compile_one, &work);
+    fg_parallel(scratch->host, work.count ? (size_t)work.count + 1 : 0, compile_or_enter, &work);
     FG_TRY(collect(code, &work));
     fg_log(scratch->host, FG_LOG_INFO, "compiled %d of %d kernels for %s in %.2f s", work.count,
            count, code->target->name, fg_seconds() - start);

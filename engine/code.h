@@ -34,7 +34,8 @@ typedef struct fg_code {
     const fg_target *target;
     const fg_records *saved;
     fg_arena *arena;
-    fg_progress progress; /* for compiling and packing; set only while its caller is waiting */
+    const fg_device *device; /* that is to run it, or NULL */
+    fg_progress progress;    /* for compiling and packing; set only while its caller is waiting */
     fg_table index;
     fg_kernel **kernels;
     int count;

@@ -53,7 +53,7 @@ static fg_status find_target(fg_plan *plan)
     options->device = options->target = NULL; /* the caller's strings */
     if (!target) {
         FG_TRY(fg_device_get(shared->context, device, &plan->device));
-        plan->verifier.device = plan->device;
+        shared->code.device = plan->verifier.device = plan->device;
         shared->target = plan->device->target;
     } else if (!strcasecmp(target, "cpu")) {
         fg_target_cpu(&shared->context->host, &shared->target);

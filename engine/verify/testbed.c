@@ -8,8 +8,9 @@
 /* What a shrunk step's tensors aim for: enough tiles to fill a GPU twice, or to give every thread
  * several. */
 enum { GPU_ELEMENTS = 1 << 22, CPU_ELEMENTS = 1 << 17 };
-/* In multiples of that: what is worth shrinking, and what must shrink even to other kernels. */
-enum { LARGE = 4, TOO_LARGE = 16 };
+/* In multiples of that: what is worth shrinking, what is large, and what must shrink even to other
+ * kernels. */
+enum { WORTH_SHRINKING = 2, LARGE = 4, TOO_LARGE = 16 };
 
 static fg_status schedule_in(const fg_testbed *testbed, const fg_decision *decision, bool shrunk,
                              fg_arena *arena, fg_schedule *schedule)
@@ -77,7 +78,8 @@ static fg_status shrink_excerpt(fg_testbed *testbed)
     int64_t aim = testbed->device->gpu ? GPU_ELEMENTS : CPU_ELEMENTS;
     /* Attention's work grows with the square of its tensors, and so is large sooner. */
     int64_t large = fg_parts_anchor(&testbed->step->parts) == FG_ANCHOR_ATTENTION ? 1 : LARGE;
-    FG_TRY(fg_shrink(&testbed->graph, large * aim, aim, can_stand_in, &(stand_in){testbed}));
+    FG_TRY(fg_shrink(&testbed->graph, fg_min(large, WORTH_SHRINKING) * aim, aim, can_stand_in,
+                     &(stand_in){testbed}));
     /* A step that reads a tensor both plainly and through a view has other kernels in its excerpt
      * at any size, so nothing speaks for keeping that one large. */
     bool shrunk = testbed->shrunk, same = true;
