@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ops/rows.h"
+#include "ops/slices.h"
 #include "tests/ops/fixture.h"
 
 static uint16_t narrowed(fg_dtype dtype, double value)
@@ -162,6 +163,42 @@ static void seeded_data_is_the_same_in_every_layout(void **state)
     assert_memory_not_equal(drawn[0], drawn[1], sizeof arranged);
 }
 
+/* Gives the number of slices, having checked that they cover the tensor and share no memory. */
+static size_t check_slices(const fg_tensor *tensor)
+{
+    fg_slices slices;
+    size_t count = fg_slices_cut(&slices, tensor);
+    size_t *owners = calloc(fg_tensor_bytes(tensor), sizeof *owners);
+    assert_non_null(owners);
+    int64_t elements = 0;
+    for (size_t index = 0; index < count; index++) {
+        int64_t corner[FG_MAX_RANK], at[FG_MAX_RANK] = {0};
+        const fg_tensor slice = fg_slice_at(&slices, index, corner);
+        do {
+            size_t *owner = owners + fg_offset(slice.strides, corner, slice.rank) +
+                            fg_offset(slice.strides, at, slice.rank);
+            assert_true(!*owner || *owner == index + 1);
+            *owner = index + 1;
+            elements++;
+        } while (fg_advance(at, slice.shape, slice.rank));
+    }
+    assert_int_equal(elements, fg_tensor_count(tensor));
+    free(owners);
+    return count;
+}
+
+static void slices_share_no_element(void **state)
+{
+    (void)state;
+#define VIEW(...)                                                                      \
+    FG_TENSOR(.dtype = FG_U8, .layout = FG_STRIDED, .rank = 3, .shape = {2, 301, 700}, \
+              .strides = {__VA_ARGS__})
+    assert_int_equal(check_slices(VIEW(301 * 700, 700, 1)), 6);
+    assert_int_equal(check_slices(VIEW(1, 2, 640)), 6);
+    assert_int_equal(check_slices(VIEW(1 << 18, 699, 1)), 2);
+    assert_int_equal(check_slices(VIEW(700, 700, 1)), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -172,6 +209,7 @@ int main(void)
         cmocka_unit_test(copies_change_layout_and_type_and_leave_gaps),
         cmocka_unit_test(seeded_data_suits_its_readers),
         cmocka_unit_test(seeded_data_is_the_same_in_every_layout),
+        cmocka_unit_test(slices_share_no_element),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,2 +1,2 @@
-sources += files('pointwise_solver.c', 'solvers.c')
+sources += files('pointwise_solver.c', 'recipe.c', 'solvers.c')
 cpu_kernel_sources += files('dots.c', 'planes.c', 'pointwise.c')

@@ -1,9 +1,8 @@
 /* cpu_conv_planes, cpu_pool_planes and cpu_conv_dots. */
-#include "kernels/cpu/narrow/solvers.h"
-
 #include <string.h>
 
 #include "kernels/cpu/cost.h"
+#include "kernels/cpu/narrow/solvers.h"
 
 enum { DEPTH, HEIGHT, WIDTH };
 enum { MOST_FILTERS = 16, LARGEST_PATCH = 1 << 18 };
@@ -36,93 +35,6 @@ static void describe(const fg_problem *problem, int axis, int64_t count, int row
     memcpy(space.shape, problem->shape, sizeof space.shape);
     space.shape[FG_AXIS_C] = narrow->conv.groups;
     narrow->tiling = fg_tile(&space, axis, count, row_axis, rows);
-}
-
-static int64_t count_items(const fg_narrow *narrow)
-{
-    return fg_tiling_items(&narrow->tiling) * fg_narrow_blocks(narrow);
-}
-
-static void fg_narrow_pack(const void *argument, size_t item, size_t worker)
-{
-    (void)worker;
-    const fg_narrow_packing *given = argument;
-    const fg_conv *conv = &given->conv;
-    const int64_t *strides = given->w.strides;
-    int64_t taps = fg_product(conv->window.kernel, FG_SPATIAL);
-    int64_t runs = fg_divide_up(conv->channels, given->lanes);
-    int64_t blocks = fg_divide_up(conv->filters, given->block_filters);
-    int64_t first_filter = (int64_t)item % blocks * given->block_filters;
-    float *to = given->to + (int64_t)item * taps * runs * given->block_filters * given->lanes;
-    for (int64_t i = 0; i < taps * runs; i++) {
-        int64_t run = given->taps_outer ? i % runs : i / taps, at[FG_SPATIAL];
-        fg_unflatten(given->taps_outer ? i / runs : i % taps, conv->window.kernel, FG_SPATIAL, at);
-        int64_t tap = (int64_t)item / blocks * conv->w_group_stride +
-                      fg_offset(strides + FG_AXIS_D, at, FG_SPATIAL);
-        for (int64_t filter = first_filter; filter < first_filter + given->block_filters; filter++)
-            for (int64_t channel = run * given->lanes; channel < (run + 1) * given->lanes;
-                 channel++)
-                *to++ = filter >= conv->filters || channel >= conv->channels
-                            ? 0
-                            : (float)fg_element_read(given->w.dtype, given->from,
-                                                     tap + filter * strides[FG_AXIS_N] +
-                                                         channel * strides[FG_AXIS_C]);
-    }
-}
-
-static int64_t packed_floats(const fg_narrow *narrow, int64_t lanes)
-{
-    const fg_conv *conv = &narrow->conv;
-    return conv->groups * fg_narrow_blocks(narrow) * narrow->block_filters *
-           fg_round_up(conv->channels, lanes) * fg_product(conv->window.kernel, FG_SPATIAL);
-}
-
-static fg_buffer pack_weights(const fg_problem *problem, const fg_narrow *narrow, int64_t lanes,
-                              fg_recipe *recipe)
-{
-    const fg_operand *w = &problem->slots[FG_SLOT_W];
-    fg_buffer packed = fg_recipe_buffer(recipe, w->constant ? FG_SPACE_PACKED : FG_SPACE_SCRATCH,
-                                        packed_floats(narrow, lanes) * (int64_t)sizeof(float));
-    fg_launch *launch =
-        fg_recipe_launch(recipe, "solvers.c", "fg_narrow_pack", sizeof(fg_narrow_packing));
-    if (!launch)
-        return packed;
-    /* Field by field, since plans share a packing whose parameters have the same bytes. */
-    fg_narrow_packing *packing = launch->parameters;
-    packing->conv.channels = narrow->conv.channels;
-    packing->conv.filters = narrow->conv.filters;
-    packing->conv.w_group_stride = narrow->conv.w_group_stride;
-    memcpy(packing->conv.window.kernel, narrow->conv.window.kernel, sizeof(int64_t[FG_SPATIAL]));
-    packing->w.dtype = w->dtype;
-    memcpy(packing->w.strides, w->strides, sizeof w->strides);
-    packing->block_filters = narrow->block_filters;
-    packing->lanes = lanes;
-    packing->taps_outer = lanes > 1;
-    fg_launch_point(recipe, launch, &packing->from, fg_slot(FG_SLOT_W));
-    fg_launch_point(recipe, launch, &packing->to, packed);
-    launch->once = w->constant;
-    launch->work = fg_narrow_pack;
-    launch->items = (size_t)(narrow->conv.groups * fg_narrow_blocks(narrow));
-    return packed;
-}
-
-fg_launch *fg_narrow_append(const fg_task *task, const fg_narrow *described, size_t size,
-                            size_t more, int64_t lanes, const char *program, const char *kernel,
-                            fg_recipe *recipe)
-{
-    const fg_problem *problem = task->problem;
-    bool weighs = problem->anchor == FG_ANCHOR_CONV;
-    fg_buffer weights = weighs ? pack_weights(problem, described, lanes, recipe) : (fg_buffer){0};
-    fg_launch *launch = fg_recipe_launch(recipe, program, kernel, size + more);
-    if (!launch)
-        return NULL;
-    fg_narrow *narrow = memcpy(launch->parameters, described, size);
-    if (weighs)
-        fg_launch_point(recipe, launch, &narrow->weights, weights);
-    fg_cpu_program_bind(recipe, launch, task->target, problem, &problem->after, NULL,
-                        &narrow->after);
-    launch->items = (size_t)count_items(described);
-    return launch;
 }
 
 static bool has_few_filters(const fg_conv *conv, fg_reason *why)
@@ -219,7 +131,6 @@ FG_COST_TERMS struct {
     double dot_cycles;
     double dot_tap_cycles;    /* for each tap of each result */
     double dot_result_cycles; /* for each result */
-    double weight_cycles;     /* to pack one */
 } model = {.tap_cycles = 1,
            .copy_cycles = 4,
            .row_cycles = 40,
@@ -227,29 +138,20 @@ FG_COST_TERMS struct {
            .scatter_cycles = 4,
            .dot_cycles = 0.7,
            .dot_tap_cycles = 2,
-           .dot_result_cycles = 10,
-           .weight_cycles = 15};
-
-double fg_narrow_packing_cost(const fg_task *task, const fg_narrow *narrow)
-{
-    if (task->problem->anchor != FG_ANCHOR_CONV || task->problem->slots[FG_SLOT_W].constant)
-        return 0;
-    return task->target->launch_us +
-           (double)packed_floats(narrow, 1) * model.weight_cycles / FG_CYCLES_PER_US;
-}
+           .dot_result_cycles = 10};
 
 static double finish_cost(const fg_task *task, const fg_narrow *narrow, double cycles)
 {
     const fg_problem *problem = task->problem;
     const fg_target *target = task->target;
     double count = (double)fg_problem_count(problem);
-    cycles += (double)(count_items(narrow) * narrow->block_filters) * model.item_cycles;
+    cycles += (double)(fg_narrow_items(narrow) * narrow->block_filters) * model.item_cycles;
     /* Results that lie apart along the tile are stored one by one. */
     cycles += problem->slots[fg_problem_result(problem)].strides[narrow->tiling.axis] > 2
                   ? count * model.scatter_cycles
                   : 0;
     double work = cycles / FG_CYCLES_PER_US + fg_cpu_program_cost(target, &problem->after, count);
-    return fg_items_cost(target, work / target->units, count_items(narrow)) +
+    return fg_items_cost(target, work / target->units, fg_narrow_items(narrow)) +
            fg_narrow_packing_cost(task, narrow) + fg_traffic_cost(task);
 }
 
@@ -272,7 +174,7 @@ static double planes_cost(const fg_task *task, const fg_config *config)
     double item = rows * (model.row_cycles + (double)planes.pitch / lanes * copying) +
                   (double)(narrow->block_filters * planes.sums) / lanes *
                       (terms * model.tap_cycles + model.copy_cycles);
-    return finish_cost(task, narrow, item * (double)count_items(narrow));
+    return finish_cost(task, narrow, item * (double)fg_narrow_items(narrow));
 }
 
 static void planes_build(const fg_task *task, const fg_config *config, fg_recipe *recipe)
