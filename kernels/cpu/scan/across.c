@@ -126,6 +126,7 @@ void FG_NAME(fg_scan_across)(const void *argument, size_t item, size_t worker)
         fg_cpu_block block = fg_lines_after(given, whole, done);
         done += block.rows;
         fg_piece piece = fg_piece_open(given, block, true, &stage);
+        fg_piece_want(given, &block, &piece);
         if (given->type == FG_I64)
             FG_WITH_REDUCTION(FG_I64, given, scan_lines, given->scan, &piece, &block, &held);
         else

@@ -214,6 +214,7 @@ void FG_NAME(fg_scan_along)(const void *argument, size_t item, size_t worker)
         for (int64_t done = 0; done < lines.count; done += fg_longest_stretch(given)) {
             fg_cpu_block block = fg_piece_after(given, lines, done);
             fg_piece piece = fg_piece_open(given, block, true, &stage);
+            fg_piece_want(given, &block, &piece);
             scan_piece(given, &piece, &block, &carry);
             fg_piece_close(given, block, &piece, &stage);
         }

@@ -113,6 +113,7 @@ void FG_NAME(fg_scan_rows)(const void *argument, size_t item, size_t worker)
         if (!whole)
             memset(stage.in, 0, (size_t)block.count * sizeof(fg_floats));
         fg_piece piece = fg_piece_open(given, block, whole, &stage);
+        fg_piece_want(given, &block, &piece);
         FG_WITH_LANE_KIND(given, scan_groups, given->scan, &piece, block.count, block.rows);
         fg_piece_close(given, block, &piece, &stage);
     }

@@ -44,7 +44,8 @@ static inline void fg_piece_want(const fg_scan_parameters *given, const fg_cpu_b
                                  fg_piece *piece)
 {
     const int slot = given->after.streamed;
-    if (slot < 0 || given->scan.reverse || given->after.strides[slot][block->axis] != 1)
+    if (slot < 0 || given->value_sink >= 0 || given->position_sink >= 0 || given->scan.reverse ||
+        given->after.strides[slot][block->axis] != 1)
         return;
     const void *first = fg_piece_in_slot(given, block, slot, FG_F32, &piece->wanted_pitch);
     const bool across = given->tiling.shape[block->axis] == block->count || block->rows > 1;
@@ -73,8 +74,6 @@ static inline fg_piece fg_piece_open(const fg_scan_parameters *given, fg_cpu_blo
     if (in_place && given->position_sink >= 0)
         piece.first.positions =
             fg_piece_in_slot(given, &block, given->position_sink, FG_I64, &piece.position_pitch);
-    if (given->value_sink < 0 && given->position_sink < 0)
-        fg_piece_want(given, &block, &piece);
     return piece;
 }
 
