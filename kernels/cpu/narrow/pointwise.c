@@ -3,9 +3,10 @@
 #include <math.h>
 
 #include "kernels/cpu/basic/finish.h"
+#include "kernels/cpu/conv/multiply.h"
 #include "kernels/cpu/narrow/narrow.h"
 
-enum { ROWS = FG_POINTWISE_FILTERS, VECTORS = FG_PANEL_VECTORS, LINE_BYTES = 64 };
+enum { ROWS = FG_POINTWISE_FILTERS, VECTORS = FG_PANEL_VECTORS };
 
 /* Where a block's pixels lie as f32, in elements. */
 typedef struct panels {
@@ -47,8 +48,8 @@ FG_INLINE void fetch(const wanted *lines, int64_t panel)
 {
     uintptr_t row = lines->first + (uintptr_t)(panel * lines->panel_bytes);
     for (int64_t i = 0; i < lines->rows; i++, row += (uintptr_t)lines->pitch)
-        FG_EACH (line, (int)(FG_PANEL_WIDTH * sizeof(float) + LINE_BYTES - 1) / LINE_BYTES)
-            fg_prefetch_far((const void *)row, line * LINE_BYTES);
+        FG_EACH (line, (int)(FG_PANEL_WIDTH * sizeof(float) + FG_LINE_BYTES - 1) / FG_LINE_BYTES)
+            fg_prefetch_far((const void *)row, line * FG_LINE_BYTES);
 }
 
 FG_INLINE void multiply(const float *weights, int64_t channels, const float *x, int64_t step,
