@@ -10,6 +10,7 @@ typedef struct folder {
     const fg_body *from;
     fg_body *to;
     int reserved;
+    bool widens;
     fg_expr source; /* the expr being rewritten */
     fg_expr *expr;
     bool varies[FG_MAX_INSTRUCTIONS];    /* it is not a float function of constants */
@@ -73,8 +74,7 @@ static int64_t span(const fg_body *body, unsigned slots, int64_t *shape)
     return fg_product(shape, body->rank);
 }
 
-/* A fold is never larger than its largest source. A lone 16-bit vector is widened, because kernels
- * keep only f32 scales and shifts in registers. */
+/* A fold is never larger than its largest source. */
 static bool is_worth_folding(const folder *self, int index)
 {
     if (self->varies[index] || !self->reads[index])
@@ -87,8 +87,9 @@ static bool is_worth_folding(const folder *self, int index)
     for (int axis = 0; axis < self->from->rank; axis++)
         longest_axis = fg_max(longest_axis, shape[axis]);
     const fg_instruction *instruction = &self->source.code[index];
-    return instruction->opcode == FG_LOAD ? instruction->type != FG_F32 && count == longest_axis
-                                          : count == largest_source;
+    return instruction->opcode == FG_LOAD
+               ? self->widens && instruction->type != FG_F32 && count == longest_axis
+               : count == largest_source;
 }
 
 static fg_status add_fold(folder *self, int index, fg_binding *binding)
@@ -143,10 +144,11 @@ static void rewrite(folder *self, const fg_expr *from, fg_expr *to)
             copy(self, i);
 }
 
-fg_status fg_body_fold(fg_layouts *layouts, int reserved, fg_body *body)
+fg_status fg_body_fold(fg_layouts *layouts, int reserved, bool widens, fg_body *body)
 {
     const fg_body original = *body;
-    folder self = {.layouts = layouts, .from = &original, .to = body, .reserved = reserved};
+    folder self = {
+        .layouts = layouts, .from = &original, .to = body, .reserved = reserved, .widens = widens};
     body->slot_count = reserved;
     rewrite(&self, &original.before, &body->before);
     rewrite(&self, &original.after, &body->after);

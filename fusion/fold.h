@@ -12,8 +12,10 @@ typedef struct fg_fold {
     fg_binding sources[FG_MAX_SLOTS];
 } fg_fold;
 
-/* Rewrites the body, whose first `reserved` slots keep their numbers, and drops dead code. */
-fg_status fg_body_fold(fg_layouts *layouts, int reserved, fg_body *body);
+/* Rewrites the body, whose first `reserved` slots keep their numbers, and drops dead code. If it
+ * `widens`, a lone 16-bit vector becomes f32 too, for kernels that keep only such scales and shifts
+ * in registers. */
+fg_status fg_body_fold(fg_layouts *layouts, int reserved, bool widens, fg_body *body);
 
 /* sources[slot] is the host address of the first element of each source that the code loads. */
 void fg_fold_compute(const fg_fold *fold, const void *const *sources, float *result);

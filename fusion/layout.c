@@ -206,7 +206,8 @@ static fg_storage_kind storage_kind(const fg_value *value)
 fg_status fg_layouts_choose(const fg_graph *graph, const fg_target *target, fg_arena *arena,
                             fg_layouts *layouts)
 {
-    *layouts = (fg_layouts){graph, arena, FG_NEW(arena, fg_placed, graph->value_count)};
+    *layouts = (fg_layouts){graph, arena, FG_NEW(arena, fg_placed, graph->value_count),
+                            .gpu = target->vendor != FG_VENDOR_CPU};
     bool *is_view = FG_NEW(arena, bool, graph->value_count);
     if (!layouts->values || !is_view)
         return fg_out_of_memory();

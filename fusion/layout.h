@@ -40,6 +40,7 @@ typedef struct fg_layouts {
     fg_placed *values;
     fg_storage *storages;
     int storage_count;
+    bool gpu; /* they were chosen for one */
 } fg_layouts;
 
 fg_status fg_layouts_choose(const fg_graph *graph, const fg_target *target, fg_arena *arena,

@@ -8,7 +8,7 @@ fg_status fg_lower_body(fg_lowering *lowering, fg_region region, int reserved, b
                         fg_body *body)
 {
     fg_body_build(lowering->layouts, region, reserved, zero_anchor, body);
-    return fg_body_fold(lowering->layouts, reserved, body);
+    return fg_body_fold(lowering->layouts, reserved, true, body);
 }
 
 fg_status fg_lower_whole(fg_lowering *lowering, fg_region region, fg_anchor anchor, int reserved,

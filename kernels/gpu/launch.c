@@ -96,8 +96,7 @@ fg_gpu_window fg_gpu_window_of(const fg_window *window)
 
 void fg_gpu_spread(fg_launch *launch, int64_t groups, int threads)
 {
-    /* AMD counts a grid in threads, in 32 bits. */
-    launch->grid[0] = (uint32_t)fg_min(groups, INT32_MAX / threads);
+    launch->grid[0] = (uint32_t)fg_min(groups, fg_gpu_most_groups(threads));
     launch->block[0] = (uint32_t)threads;
     launch->overlaps = true;
     fg_gpu_define(launch, "THREADS", threads);

@@ -29,6 +29,9 @@ int fg_gpu_pack_width(const fg_problem *problem, unsigned slots, int axis);
 fg_gpu_space fg_gpu_cut_space(const fg_problem *problem, const int64_t piece[FG_MAX_RANK]);
 fg_gpu_window fg_gpu_window_of(const fg_window *window);
 
+/* AMD counts a grid in threads, in 32 bits. */
+static inline int64_t fg_gpu_most_groups(int threads) { return INT32_MAX / threads; }
+
 /* Sets a one-dimensional grid, defines THREADS and lets the launch overlap the one before. The grid
  * is capped to suit every GPU, so the kernel steps through its `groups` by gridDim.x. */
 void fg_gpu_spread(fg_launch *launch, int64_t groups, int threads);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/plan.h"
 #include "ops/tensor.h"
 #include "tests/support/fixture.h"
 #include "tests/support/line_cases.h"
@@ -160,6 +161,51 @@ static void infinities_and_nan(void **state)
     }
 }
 
+static float last_is_greatest(int64_t i) { return (float)(i % 20000 / 19999); }
+
+static void a_cluster_takes_a_long_line_in_one_launch(void **state)
+{
+    (void)state;
+    const char *card = getenv("FUSEGRAPH_TEST_DEVICE");
+    int launches[] = {
+        CHECK("sm_90", GRAPH("[1, 40000]", "layer_norm, epsilon: 0"), offset, -1, -1, 1, 1),
+        CHECK("sm_90", GRAPH("[100000]", "reduce_logsumexp"), masked_but_last, 7),
+        CHECK("sm_90", GRAPH("[2, 20000]", "softmax"), last_is_greatest, 1 / (19999 + M_E))};
+    for (int i = 0; i < FG_COUNT(launches) && !card; i++)
+        assert_int_equal(launches[i], 1);
+}
+
+/* The work-groups in a cluster of the graph's first launch on sm_90, or 0. */
+static int cluster_of(const char *text)
+{
+    fg_plan *plan = plan_graph(NULL, FG_PLAN_OPTIONS(.target = "sm_90"), text);
+    const fg_step *step = plan->schedule.steps;
+    while (!step->parts.count) /* a view */
+        step++;
+    int size = (int)step->solution.recipes[0].first->cluster;
+    fg_plan_destroy(&plan);
+    return size;
+}
+
+/* The parts are unequal, and some partitions of the last graph have no tile. */
+static void clusters_share_lines_along_and_across(void **state)
+{
+    (void)state;
+    static const char *const graphs[] = {
+        "inputs: {x: {shape: [2, 40008], dtype: f16}}\n"
+        "constants: {g: {shape: [40008], dtype: f16}, b: {shape: [40008], dtype: f16}}\n"
+        "nodes: [{op: layer_norm, in: [x, g, b], out: [y, m, d]}]\n"
+        "outputs: [y, m, d]",
+        GRAPH("[2, 50000]", "argmax, axis: 1"),
+        GRAPH("[1, 32, 50, 50], layout: nhwc", "group_norm, groups: 2"),
+        GRAPH("[1100, 20]", "softmax, axis: 0")};
+    bool card = getenv("FUSEGRAPH_TEST_DEVICE");
+    for (int i = 0; i < FG_COUNT(graphs); i++) {
+        assert_in_range(cluster_of(graphs[i]), 2, 8);
+        check_graph(&(check_options){"sm_90", .every_config = card}, "%s", graphs[i]);
+    }
+}
+
 static void results_worked_by_hand(void **state)
 {
     (void)state;
@@ -208,6 +254,8 @@ int main(void)
         cmocka_unit_test(hard_data_stays_within_the_bounds),
         cmocka_unit_test(a_residual_is_stored_on_the_way),
         cmocka_unit_test(large_groups_of_channels_are_read_as_columns),
+        cmocka_unit_test(a_cluster_takes_a_long_line_in_one_launch),
+        cmocka_unit_test(clusters_share_lines_along_and_across),
         ON("sm_80", long_lines_and_large_offsets),
         ON("gfx908", long_lines_and_large_offsets),
         ON("gfx1100", infinities_and_nan),

@@ -54,7 +54,21 @@ template <int GROUP_SIZE, int PARTITION_SIZE, bool TOGETHER> struct Partitions {
 #pragma unroll
             for (int i = 0; i < N; i++)
                 values[i] = combine(values[i], shuffle(values[i], lane_index() ^ distance));
-        if constexpr (PARTITION_SIZE > 1 && span > FG_WAVE) {
+        if constexpr (TOGETHER && span > FG_WAVE) {
+            // Each wave then joins the waves' values as it did the lanes'.
+            constexpr int waves = span / FG_WAVE;
+            __shared__ T posted[N][GROUP_SIZE / FG_WAVE];
+            __syncthreads();
+#pragma unroll
+            for (int i = 0; i < N; i++)
+                if (lane_index() == 0)
+                    posted[i][threadIdx.x / FG_WAVE] = values[i];
+            __syncthreads();
+#pragma unroll
+            for (int i = 0; i < N; i++)
+                values[i] = posted[i][partition() * waves + lane_index() % waves];
+            Partitions<GROUP_SIZE, waves, true>::join(values, combine);
+        } else if constexpr (PARTITION_SIZE > 1 && span > FG_WAVE) {
             constexpr int step = spacing < FG_WAVE ? FG_WAVE : spacing;
             __shared__ T posted[N][GROUP_SIZE];
             __syncthreads();
@@ -62,7 +76,7 @@ template <int GROUP_SIZE, int PARTITION_SIZE, bool TOGETHER> struct Partitions {
             for (int i = 0; i < N; i++)
                 posted[i][threadIdx.x] = values[i];
             __syncthreads();
-            const int first = TOGETHER ? partition() * PARTITION_SIZE : partition();
+            const int first = partition();
 #pragma unroll
             for (int i = 0; i < N; i++) {
                 values[i] = posted[i][first];

@@ -3,7 +3,7 @@
 
 #include "kernels/gpu/device/arguments.h"
 
-enum { FG_TALLY_BYTES = 32 };
+enum { FG_TALLY_BYTES = 32, FG_MOST_PEERS = 8 /* work-groups in a cluster */ };
 
 /* What a launch does: all the work, or one of three steps where work-groups share a line. Where
  * few do, each can join their tallies itself, and FINISH is then the last two steps in one. */
@@ -26,6 +26,6 @@ typedef struct fg_gpu_line_parameters {
     void *partials;              /* a tally, or if MEASURED moments, for each column and part */
     void *totals;                /* one for each line */
     long long length;
-    long long tiles_ahead; /* about as many as run at once */
+    long long tiles_ahead; /* how far on the tile is that the cache is asked for */
     float inverse_length, epsilon;
 } fg_gpu_line_parameters;

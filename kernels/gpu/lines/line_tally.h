@@ -90,6 +90,7 @@ FG_DEVICE Rival winner(Rival a, Rival b)
 template <class Each> FG_DEVICE Tally measure(Each each)
 {
     Tally tally = empty_tally();
+    int count = 0;
     if constexpr (STATISTIC_PLACE) {
         Rival best = {tally.value, -1};
         each([&](Term x, f32, bool counts, Index place) {
@@ -99,24 +100,25 @@ template <class Each> FG_DEVICE Tally measure(Each each)
         tally.place = best.place;
     } else if constexpr (STATISTIC_SQUARES) {
         each([&](Term x, f32, bool counts, Index) {
-            tally.spread += counts ? f32(x) * f32(x) : 0.0f;
+            tally.spread = counts ? fmaf(f32(x), f32(x), tally.spread) : tally.spread;
         });
     } else {
         each([&](Term x, f32 partner, bool counts, Index) {
             tally.value = counts ? combine(tally.value, x) : tally.value;
             if (STATISTIC_PAIRS)
                 tally.spread = counts ? fmaf(f32(x), partner, tally.spread) : tally.spread;
-            tally.count += STATISTIC_MOMENTS && counts;
+            count += counts;
         });
     }
     if constexpr (STATISTIC_MOMENTS) {
         // The deviations from a rough mean say what it lacks.
+        tally.count = f32(count);
         const f32 share = 1 / greatest(tally.count, 1.0f), mean = f32(tally.value) * share;
         f32 sum = 0, squares = 0;
         each([&](Term x, f32, bool counts, Index) {
-            const f32 deviation = counts ? f32(x) - mean : 0.0f;
-            sum += deviation;
-            squares = fmaf(deviation, deviation, squares);
+            const f32 deviation = f32(x) - mean;
+            sum = counts ? sum + deviation : sum;
+            squares = counts ? fmaf(deviation, deviation, squares) : squares;
         });
         tally.value = Term(mean);
         tally.rest = sum * share;

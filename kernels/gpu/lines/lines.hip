@@ -4,8 +4,12 @@
 // one line and neighbouring threads share the line. Otherwise it crosses WIDTH lines, and
 // neighbours take neighbouring packs. Either way a partition of MEMBERS threads has a tile: the
 // packs of the same lines. It takes them a chunk at a time, HELD for each thread. The last chunk
-// stays in registers, so a line that is no longer is read only once.
+// stays in registers, so a line that is no longer is read only once. If CLUSTERED, each work-group
+// of a cluster has a part of the tile, and so a line several times as long is read only once.
 #include "kernels/gpu/lines/line_tally.h"
+#if CLUSTERED
+#include "kernels/gpu/lines/line_cluster.h"
+#endif
 
 constexpr int INNER = RANK - 1;
 constexpr bool ACROSS = !(ALONG >> INNER & 1) && PHASE != FG_PHASE_JOIN;
@@ -100,7 +104,7 @@ FG_DEVICE void read(const Parameters &p, const Share &share, Index chunk,
 #pragma unroll
         for (int k = 0; k < HELD; k++) {
             Index there[RANK];
-            next.find(p, last ? 0 : chunk + CHUNK, k, there);
+            next.find(p, last ? share.first : chunk + CHUNK, k, there);
             prefetch_slots<loads & ~still_slots<loads, ALONG>>(p.tensors, there);
         }
     }
@@ -235,6 +239,10 @@ FG_DEVICE void work(const Parameters &p, const Share &share)
     const bool speaks = share.real && Partition::member() == 0;
     const Index column = share.column(p), parts = Index(p.parts.value);
     Tally *const partials = (Tally *)p.partials, *const totals = (Tally *)p.totals;
+#if CLUSTERED
+    __shared__ Exchange<Partition, LINES> exchange;
+    exchange.open(int(parts));
+#endif
     Tally tallies[LINES];
     Sample terms[HELD][WIDTH];
     Index last = share.first + (share.end - 1 - share.first) / CHUNK * CHUNK;
@@ -265,6 +273,9 @@ FG_DEVICE void work(const Parameters &p, const Share &share)
     }
     if constexpr (PHASE != FG_PHASE_APPLY)
         join<Partition>(tallies);
+#if CLUSTERED
+    exchange.join_parts(int(share.part), int(parts), tallies);
+#endif
 #pragma unroll
     for (int line = 0; line < LINES; line++) {
         if constexpr (PHASE == FG_PHASE_MEASURE) {
@@ -287,7 +298,7 @@ FG_DEVICE void work(const Parameters &p, const Share &share)
 
 FG_KERNEL(THREADS) KERNEL(FG_PARAMETERS(fg_gpu_line_parameters) p)
 {
-    constexpr bool shared = PHASE != FG_PHASE_WHOLE && PHASE != FG_PHASE_JOIN;
+    constexpr bool shared = PHASE == FG_PHASE_WHOLE ? CLUSTERED : PHASE != FG_PHASE_JOIN;
     wait_for_earlier_launch();
     const Index last_tile = Index(p.tiles) - 1;
     const Index groups = (last_tile / Partition::count + 1) * (shared ? Index(p.parts.value) : 1);
@@ -299,5 +310,7 @@ FG_KERNEL(THREADS) KERNEL(FG_PARAMETERS(fg_gpu_line_parameters) p)
         share.first = share.part * Index(p.part_steps);
         share.end = least(share.first + Index(p.part_steps), Index(p.steps));
         work(p, share);
+        if (CLUSTERED) // the grid has room for all
+            break;
     }
 }

@@ -1,213 +1,14 @@
-/* Shares lines out among threads and, where they are few and long, among work-groups. Every
- * configuration is right at every size. */
-#include <math.h>
-
+/* The launches of lines.hip. */
 #include "base/integer.h"
 #include "kernels/gpu/launch.h"
+#include "kernels/gpu/lines/division.h"
 #include "kernels/gpu/lines/measured.h"
-#include "kernels/lines.h"
-
-/* Configuration values: the threads that share a tile, the packs past the first that each holds,
- * and how work-groups share a tile too. */
-enum { MEMBERS, MORE_PACKS, SPLIT };
-enum { UNSPLIT, THREE_LAUNCHES, TWO_LAUNCHES };
 
 enum {
-    THREADS = 256,
-    MOST_MEMBERS = 512,
-    MOST_PACKS = 8,
-    HELD_WORDS = 32,   /* the registers that a thread's terms may take */
-    LOADED_WORDS = 64, /* and the tensors that they are made from */
-    LONGEST_RUN = 128, /* that is taken as columns */
     JOINING_MEMBERS = 64,
-    GROUPS_FOR_A_UNIT = 4,
-    RESIDENT_THREADS = 1024 /* on a unit, with the registers that they need */
+    RESIDENT_THREADS = 1024, /* on a unit, with the registers that they need */
+    BYTES_AHEAD = 65536      /* for a unit; of more, the cache drops some before they are read */
 };
-
-typedef struct division {
-    fg_problem problem;
-    fg_line_exprs exprs;
-    bool across;
-    int width;
-    int64_t columns, tiles, steps;
-} division;
-
-static void count_packs(division *self, int width)
-{
-    const fg_problem *problem = &self->problem;
-    self->width = width;
-    self->tiles = self->steps = 1;
-    for (int axis = 0; axis < problem->rank; axis++)
-        *(fg_lines_run_along(problem, axis) ? &self->steps : &self->tiles) *=
-            fg_divide_up(problem->shape[axis], axis == problem->rank - 1 ? width : 1);
-}
-
-/* Across lines, each element of a pack has a tally in registers and in shared memory. */
-static bool has_large_tallies(const division *cut)
-{
-    fg_statistic statistic = cut->problem.lines.statistic;
-    return cut->across &&
-           (fg_lines_are_integers(&cut->problem) || statistic == FG_STATISTIC_PLACE ||
-            statistic == FG_STATISTIC_MOMENTS || statistic == FG_STATISTIC_PAIRS);
-}
-
-static void divide(const fg_problem *problem, int split, division *self)
-{
-    int inner = problem->rank - 1;
-    self->problem = *problem;
-    fg_lines_part(problem, &self->exprs);
-    self->columns =
-        split == THREE_LAUNCHES ? fg_lines_make_columns(&self->problem, LONGEST_RUN) : 1;
-    self->across = !fg_lines_run_along(&self->problem, inner);
-    int widest = has_large_tallies(self) ? 4 : 8;
-    count_packs(self, (int)fg_min(fg_gpu_pack_width(&self->problem, ~0u, inner), widest));
-}
-
-/* The slots that are loaded anew for each element of a line. */
-static unsigned streamed_slots(const division *cut)
-{
-    const fg_problem *problem = &cut->problem;
-    unsigned moving = 0;
-    for (int slot = 0; slot < problem->slot_count; slot++)
-        for (int axis = 0; axis < problem->rank; axis++)
-            moving |=
-                (unsigned)(fg_lines_run_along(problem, axis) && problem->slots[slot].strides[axis])
-                << slot;
-    return moving &
-           (fg_expr_slots(&problem->before, FG_LOAD) | fg_expr_slots(&cut->exprs.early, FG_LOAD));
-}
-
-/* Of one element. */
-static int64_t loaded_bytes(const division *cut)
-{
-    int64_t bytes = 0;
-    for (unsigned slots = streamed_slots(cut); slots; slots &= slots - 1)
-        bytes += (int64_t)fg_dtype_size(cut->problem.slots[__builtin_ctz(slots)].dtype);
-    return fg_max(bytes, 1);
-}
-
-static int most_packs(const division *cut)
-{
-    int words = fg_lines_are_integers(&cut->problem) ? 2 : 1; /* pairs may take twice as many */
-    int64_t elements = fg_min(HELD_WORDS / words, 4 * LOADED_WORDS / loaded_bytes(cut));
-    return (int)fg_max(fg_min(elements / cut->width, MOST_PACKS), 1);
-}
-
-static int threads_of(int members) { return (int)fg_max(members, THREADS); }
-
-static int64_t tile_groups(const division *cut, int members)
-{
-    return fg_divide_up(cut->tiles, threads_of(members) / members);
-}
-
-/* The steps of one work-group: whole chunks, and as few as will fill the device. */
-static int64_t part_steps(const fg_target *target, const division *cut, const fg_config *config)
-{
-    int members = config->values[MEMBERS];
-    if (!config->values[SPLIT])
-        return cut->steps;
-    /* Large tallies take long to join, so there are no more work-groups than run at once. */
-    int64_t groups = tile_groups(cut, members);
-    int resident = cut->problem.lines.statistic == FG_STATISTIC_PAIRS ? 2 : 3;
-    int64_t parts = has_large_tallies(cut)
-                        ? fg_max(target->units * resident / groups, 1)
-                        : fg_divide_up(target->units * GROUPS_FOR_A_UNIT, groups);
-    if (config->values[SPLIT] == TWO_LAUNCHES)
-        parts = fg_min(parts, members);
-    return fg_round_up(fg_divide_up(cut->steps, parts), members * (1 + config->values[MORE_PACKS]));
-}
-
-static int configs(const fg_task *task, fg_config all[FG_MAX_CONFIGS])
-{
-    int count = 0;
-    bool has_columns = false; /* which only three launches read in whole cache lines */
-    for (int split = UNSPLIT; split <= TWO_LAUNCHES; split++) {
-        division cut;
-        divide(task->problem, split, &cut);
-        if (split == TWO_LAUNCHES && (has_columns || !cut.exprs.anchored[FG_LINE_ELEMENT].count))
-            break;
-        has_columns = cut.columns > 1;
-        int most = most_packs(&cut), largest = cut.across || split ? THREADS : MOST_MEMBERS;
-        for (int members = 1; members <= largest && members < 2 * cut.steps; members *= 2) {
-            int64_t packs = fg_divide_up(cut.steps, members);
-            bool scattered = !cut.across && packs > most && members < 32;
-            if (scattered || (split && (packs <= most || members < 8)))
-                continue;
-            all[count++] = (fg_config){{members, (int)fg_min(packs, most) - 1, split}};
-        }
-    }
-    return count;
-}
-
-FG_COST_TERMS struct {
-    double efficiency;     /* as a share of main memory's rate */
-    double reading_again;  /* as a share of the first reading */
-    double chunk_us;       /* a thread's wait for its loads */
-    double barrier_us;     /* a join through shared memory */
-    double join_bytes;     /* what a thread's part in one round of a join is worth */
-    double full_bytes;     /* in flight on a unit, to use all of its share of the rate */
-    double burst_bytes;    /* that neighbours must read together to waste none */
-    double row_bytes;      /* the same across lines, where no later pack shares their cache line */
-    double unit_advantage; /* what one unit can read alone, over its share */
-    double partial_us;     /* for each tally that passes between work-groups */
-} model = {.efficiency = 0.88,
-           .reading_again = 0.6,
-           .chunk_us = 0.7,
-           .barrier_us = 0.15,
-           .join_bytes = 1.5,
-           .full_bytes = 32768,
-           .burst_bytes = 64,
-           .row_bytes = 128,
-           .unit_advantage = 2,
-           .partial_us = 1.2e-4};
-
-/* `given` counts the parts of a line that the launch before has measured, or is 0. */
-static double estimate(const fg_task *task, const fg_config *config, int64_t given)
-{
-    const fg_target *target = task->target;
-    int members = config->values[MEMBERS], held = 1 + config->values[MORE_PACKS];
-    int split = config->values[SPLIT];
-    division cut;
-    divide(task->problem, split, &cut);
-    int64_t steps = part_steps(target, &cut, config), chunks = fg_divide_up(steps, members * held);
-    int64_t parts = fg_divide_up(cut.steps, steps), partitions = threads_of(members) / members;
-    double groups = (double)(tile_groups(&cut, members) * parts);
-    double threads = (double)(cut.tiles * members * parts);
-    double pack_bytes = (double)(loaded_bytes(&cut) * cut.width);
-    int64_t row_packs = fg_divide_up(cut.problem.shape[cut.problem.rank - 1], cut.width);
-    int64_t together = cut.across ? partitions : members;
-    double wanted = cut.across ? model.row_bytes : model.burst_bytes;
-    double burst = together >= row_packs ? wanted
-                                         : (double)together * pack_bytes /
-                                               fmax(__builtin_popcount(streamed_slots(&cut)), 1);
-
-    bool applies = cut.exprs.anchored[FG_LINE_ELEMENT].count;
-    double again = !applies || given ? 0 : split ? 1 : 1 - 1 / (double)chunks;
-    double read = (double)(fg_problem_count(&cut.problem) * loaded_bytes(&cut));
-    double rounds = given ? 0 : log2(members) * (cut.across ? cut.width : 1);
-    double bytes = fg_problem_bytes(task->problem) + read * again * model.reading_again +
-                   threads * rounds * model.join_bytes;
-    double in_flight = threads * pack_bytes * (double)fg_min(held, fg_divide_up(steps, members));
-    double at_once = split && chunks > 1 && has_large_tallies(&cut) ? 2 : 1; /* chunks */
-    double busy =
-        fmin(at_once * in_flight / model.full_bytes, groups * model.unit_advantage) / target->units;
-    double rate =
-        target->bytes_rate * model.efficiency * fmin(busy, 1) * sqrt(fmin(burst / wanted, 1));
-    double waiting = (double)chunks * (1 + again) * model.chunk_us / at_once;
-    bool barriers = members > 1 && (cut.across || members > target->wave);
-    double lines = (double)fg_lines_count(&cut.problem);
-    double joining = given ? 2 * lines * (double)given * sizeof(fg_gpu_moments) / target->bytes_rate
-                     : split ? lines * (double)parts * model.partial_us
-                             : 0;
-    return joining +
-           (split ? 2 + (applies && split == THREE_LAUNCHES && !given) : 1) * target->launch_us +
-           barriers * model.barrier_us + hypot(bytes / rate, waiting);
-}
-
-static double cost(const fg_task *task, const fg_config *config)
-{
-    return estimate(task, config, 0);
-}
 
 static void print_part(const char *name, const fg_expr *part, fg_text *text)
 {
@@ -215,7 +16,7 @@ static void print_part(const char *name, const fg_expr *part, fg_text *text)
     fg_print_expr(name, part->count ? part : &nothing, text);
 }
 
-static void define_lines(fg_launch *launch, const division *cut)
+static void define_lines(fg_launch *launch, const fg_line_division *cut)
 {
     static const char *const statistics[] = {"SUM",          "MEAN",  "PRODUCT", "MAXIMUM",
                                              "MINIMUM",      "PLACE", "MOMENTS", "SQUARES",
@@ -255,10 +56,11 @@ typedef struct sharing {
     int64_t steps, parts, columns, length;
     fg_buffer partials, totals;
     const fg_buffer *buffers; /* for the slots, if another kernel has measured the lines */
+    bool clustered;
 } sharing;
 
-static void append(const fg_task *task, const division *cut, int phase, const sharing *shared,
-                   int members, int held, fg_recipe *recipe)
+static void append(const fg_task *task, const fg_line_division *cut, int phase,
+                   const sharing *shared, int members, int held, fg_recipe *recipe)
 {
     static const char *const kernels[] = {"lines_whole", "lines_measure", "lines_join",
                                           "lines_apply", "lines_finish"};
@@ -288,19 +90,24 @@ static void append(const fg_task *task, const division *cut, int phase, const sh
         fg_launch_point(recipe, launch, &given->totals, shared->totals);
     }
     launch->main = phase == FG_PHASE_MEASURE;
-    fg_gpu_spread(launch, tile_groups(cut, members) * (phase == FG_PHASE_JOIN ? 1 : shared->parts),
-                  threads_of(members));
+    fg_gpu_spread(launch,
+                  fg_line_tile_groups(cut, members) * (phase == FG_PHASE_JOIN ? 1 : shared->parts),
+                  fg_line_threads(members));
     fg_text_add(&launch->prelude, "#define KERNEL %s\n", kernels[phase]);
     fg_gpu_define(launch, "PHASE", phase);
+    fg_gpu_define(launch, "CLUSTERED", shared->clustered);
+    launch->cluster = shared->clustered ? (uint32_t)shared->parts : 0;
     fg_gpu_define(launch, "MEASURED", shared->buffers && phase == FG_PHASE_JOIN);
     fg_gpu_define(launch, "MEMBERS", members);
     fg_gpu_define(launch, "HELD", held);
-    fg_gpu_define(launch, "PREFETCHES", phase != FG_PHASE_WHOLE && has_large_tallies(cut));
+    fg_gpu_define(launch, "PREFETCHES", phase != FG_PHASE_WHOLE && fg_line_has_large_tallies(cut));
     /* Few such work-groups fit a unit, so memory would idle while they compute. */
     bool looks_ahead = phase == FG_PHASE_WHOLE && !cut->across && members >= THREADS &&
                        cut->exprs.anchored[FG_LINE_ELEMENT].count;
     fg_gpu_define(launch, "LOOKS_AHEAD", looks_ahead);
-    given->tiles_ahead = task->target->units * RESIDENT_THREADS / members;
+    int64_t ahead =
+        fg_min(BYTES_AHEAD / (fg_line_loaded_bytes(cut) * cut->width * held), RESIDENT_THREADS);
+    given->tiles_ahead = task->target->units * ahead / (members * shared->parts);
     fg_problem bound = *problem;
     bound.before = cut->exprs.term;
     fg_gpu_bind_problem(recipe, launch, &bound, shared->buffers, &given->tensors);
@@ -310,12 +117,13 @@ static void append(const fg_task *task, const division *cut, int phase, const sh
 static void build(const fg_task *task, const fg_config *config, fg_recipe *recipe)
 {
     int members = config->values[MEMBERS], held = 1 + config->values[MORE_PACKS];
-    division cut;
-    divide(task->problem, config->values[SPLIT], &cut);
-    sharing shared = {part_steps(task->target, &cut, config), .columns = cut.columns,
-                      .length = fg_lines_length(task->problem)};
+    fg_line_division cut;
+    fg_line_divide(task->problem, config->values[SPLIT], &cut);
+    sharing shared = {fg_line_part_steps(task->target, &cut, config), .columns = cut.columns,
+                      .length = fg_lines_length(task->problem),
+                      .clustered = config->values[SPLIT] == CLUSTER};
     shared.parts = fg_divide_up(cut.steps, shared.steps);
-    if (!config->values[SPLIT]) {
+    if (!config->values[SPLIT] || shared.clustered) {
         append(task, &cut, FG_PHASE_WHOLE, &shared, members, held, recipe);
         return;
     }
@@ -328,68 +136,24 @@ static void build(const fg_task *task, const fg_config *config, fg_recipe *recip
         append(task, &cut, FG_PHASE_FINISH, &shared, members, held, recipe);
         return;
     }
-    division lines = cut;
+    fg_line_division lines = cut;
     lines.problem = *task->problem;
-    count_packs(&lines, 1);
+    fg_line_count_packs(&lines, 1);
     append(task, &lines, FG_PHASE_JOIN, &shared, JOINING_MEMBERS, 1, recipe);
     if (cut.exprs.anchored[FG_LINE_ELEMENT].count)
         append(task, &cut, FG_PHASE_APPLY, &shared, members, held, recipe);
 }
 
-/* A configuration that was made for narrower packs could hold more than registers do. */
-static bool is_in_range(const division *cut, const fg_config *config)
-{
-    int members = config->values[MEMBERS], more = config->values[MORE_PACKS];
-    return members > 0 && !(members & (members - 1)) && config->values[SPLIT] >= UNSPLIT &&
-           config->values[SPLIT] <= TWO_LAUNCHES &&
-           members <= (cut->across ? THREADS : MOST_MEMBERS) && more >= 0 && more < most_packs(cut);
-}
-
-static bool holds(const fg_task *task, const fg_config *config)
-{
-    division cut;
-    divide(task->problem, config->values[SPLIT], &cut);
-    return fg_holds_where_it_applies(task, config) && is_in_range(&cut, config);
-}
-
-void fg_gpu_measured_choose(const fg_task *task, fg_config *config)
-{
-    division cut;
-    divide(task->problem, THREE_LAUNCHES, &cut);
-    double least = INFINITY;
-    for (int members = 8; members <= THREADS; members *= 2) {
-        int64_t packs = fg_min(fg_divide_up(cut.steps, members), most_packs(&cut));
-        const fg_config tried = {{members, (int)packs - 1, THREE_LAUNCHES}};
-        double time = estimate(task, &tried, 1);
-        if (time < least) {
-            least = time;
-            *config = tried;
-        }
-    }
-}
-
-bool fg_gpu_measured_holds(const fg_task *task, const fg_config *config)
-{
-    division cut;
-    divide(task->problem, THREE_LAUNCHES, &cut);
-    return config->values[SPLIT] == THREE_LAUNCHES && is_in_range(&cut, config);
-}
-
-double fg_gpu_measured_cost(const fg_task *task, const fg_config *config, int64_t parts)
-{
-    return estimate(task, config, parts);
-}
-
 void fg_gpu_measured_append(const fg_task *task, const fg_config *config, fg_buffer moments,
                             int64_t parts, const fg_buffer *buffers, fg_recipe *recipe)
 {
-    division cut;
-    divide(task->problem, THREE_LAUNCHES, &cut);
-    division lines = cut;
+    fg_line_division cut;
+    fg_line_divide(task->problem, THREE_LAUNCHES, &cut);
+    fg_line_division lines = cut;
     lines.problem = *task->problem;
-    count_packs(&lines, 1);
+    fg_line_count_packs(&lines, 1);
     int64_t bytes = fg_lines_count(task->problem) * FG_TALLY_BYTES;
-    sharing shared = {part_steps(task->target, &cut, config),
+    sharing shared = {fg_line_part_steps(task->target, &cut, config),
                       parts,
                       1,
                       fg_lines_length(task->problem),
@@ -404,11 +168,16 @@ void fg_gpu_measured_append(const fg_task *task, const fg_config *config, fg_buf
                1 + config->values[MORE_PACKS], recipe);
 }
 
-#define SOLVER(title, kind)                                             \
-    &(const fg_solver){"gpu_" #title,      #title,                      \
-                       FG_ANCHOR_LINES,    .gpu = true,                 \
-                       .variant = (kind),  .applies = fg_lines_applies, \
-                       .configs = configs, .cost = cost,                \
-                       .build = build,     .holds = holds},
+#define SOLVER(title, kind)                         \
+    &(const fg_solver){"gpu_" #title,               \
+                       #title,                      \
+                       FG_ANCHOR_LINES,             \
+                       .gpu = true,                 \
+                       .variant = (kind),           \
+                       .applies = fg_lines_applies, \
+                       .configs = fg_line_configs,  \
+                       .cost = fg_line_cost,        \
+                       .build = build,              \
+                       .holds = fg_line_holds},
 
 const fg_solver *const fg_gpu_line_solvers[] = {FG_EACH_LINE_KIND(SOLVER) NULL};
