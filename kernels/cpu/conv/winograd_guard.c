@@ -57,13 +57,8 @@ void FG_NAME(fg_winograd_measure)(int side, fg_tile_pixels pixels, int64_t chann
 FG_INLINE quad sum_lanes(const fg_floats *vectors)
 {
     fg_floats turned[QUAD] = {vectors[0], vectors[1], vectors[2], vectors[3]};
-    fg_transpose_quads(turned);
-    fg_floats sums = (turned[0] + turned[1]) + (turned[2] + turned[3]);
-    quad parts[FG_LANES / QUAD];
-    memcpy(parts, &sums, sizeof sums);
-    FG_EACH (i, FG_LANES / QUAD - 1)
-        parts[0] += parts[i + 1];
-    return parts[0];
+    const fg_floats sums = fg_sum_four(turned);
+    return __builtin_shufflevector(sums, sums, 0, 1, 2, 3);
 }
 
 /* Lines hold a column of pixels or of results. A NaN anywhere fails the test. */

@@ -72,8 +72,8 @@ typedef struct fg_scan_line {
     const void *in;
     void *out;
     int64_t *positions;
-    const void
-        *wanted; /* NULL, or as many f32 to draw into cache; they may be outside any object */
+    /* NULL, or as many f32 to draw into cache; they may be outside any object. */
+    const void *wanted;
 } fg_scan_line;
 
 /* Scans element i of the line, whose place along the scanned axis is `position`. */
