@@ -161,7 +161,7 @@ static void infinities_and_nan(void **state)
     }
 }
 
-static float last_is_greatest(int64_t i) { return (float)(i % 20000 / 19999); }
+static float last_is_greatest(int64_t i) { return i % 20000 == 19999; }
 
 static void a_cluster_takes_a_long_line_in_one_launch(void **state)
 {
