@@ -61,9 +61,30 @@ static void chains_hold(void **state)
                 "  {op: conv, in: [a, d], out: b, pad: 1, stride: 2, groups: 48}]");
 }
 
+/* The second length leaves a cluster fewer parts, and the last would leave it one. */
+static void clustered_lines_hold(void **state)
+{
+    (void)state;
+    fg_plan *plan = plan_graph(
+        NULL, FG_PLAN_OPTIONS(.device = device_for("sm_90"), .verification = FG_VERIFY_FULL),
+        "dims: {length: 32000}\ninputs: {x: {shape: [2, length], dtype: f16}}\n"
+        "nodes: [{op: softmax, in: x, out: y}]\noutputs: [y]\n");
+    static const int64_t lengths[] = {40000, 4000, 2048};
+    for (int i = 0; i < FG_COUNT(lengths); i++) {
+        fg_plan *resized;
+        assert_ok(fg_plan_resize(plan, (fg_dimension[]){{"length", lengths[i]}, {NULL}}, &resized));
+        assert_null(resized->request.bans);
+        assert_int_not_equal(resized->verifier.count, 0);
+        assert_int_not_equal(resized->schedule.steps[0].solution.recipes[0].first->cluster, 1);
+        fg_plan_destroy(&resized);
+    }
+    fg_plan_destroy(&plan);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(convolutions_hold),
-                                       cmocka_unit_test(chains_hold)};
+                                       cmocka_unit_test(chains_hold),
+                                       cmocka_unit_test(clustered_lines_hold)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

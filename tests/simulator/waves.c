@@ -185,6 +185,8 @@ void fg_simulator_cluster_barrier(void)
 
 void *fg_simulator_peer(int rank, const void *local)
 {
+    if (machine.launch->cluster < 2)
+        fg_simulator_fault("a peer's memory needs a cluster of at least two work-groups");
     if (rank < 0 || rank >= (int)machine.launch->cluster)
         fg_simulator_fault("the cluster has no work-group %d", rank);
     group *peer = &machine.group->cluster->groups[rank];

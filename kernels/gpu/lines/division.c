@@ -107,11 +107,12 @@ int64_t fg_line_part_steps(const fg_target *target, const fg_line_division *cut,
     return fg_round_up(fg_divide_up(cut->steps, parts), members * (1 + config->values[MORE_PACKS]));
 }
 
+/* A line must have two parts at least: st.async is an error in a cluster of one. */
 static bool can_cluster(const fg_target *target, const fg_line_division *cut, int members,
                         int peers)
 {
     return fg_target_has(target, FG_CLUSTERS) && members >= FEWEST_CLUSTERED && peers > 1 &&
-           peers <= FG_MOST_PEERS &&
+           peers <= FG_MOST_PEERS && cut->steps > members &&
            fg_line_tile_groups(cut, members) <=
                fg_gpu_most_groups(fg_line_threads(members)) / peers;
 }

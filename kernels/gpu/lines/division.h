@@ -1,5 +1,5 @@
 /* How lines are shared out among threads and, where they are long, among work-groups. A
- * configuration is right at every size, as long as its clusters fit the grid. */
+ * configuration is right at every size, but for the limits of a cluster. */
 #pragma once
 
 #include "kernels/lines.h"
